@@ -1,0 +1,1 @@
+"""From episodes to memories: candidates, evidence, reconciling, reflection, and Ray."""

@@ -1,0 +1,1 @@
+"""Reading the memory: who may see what, and what answers a query."""

@@ -1,0 +1,1 @@
+"""The types of everything that crosses a wire or rests on a disk."""

@@ -1,0 +1,150 @@
+"""What agents send: episodes, and outcomes that travel apart from their episode."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+DEFAULT_TENANT = "default"
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("the time is out of range") from None
+
+
+def _error_text(error: Any) -> str | None:
+    if not error:
+        return None
+    return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=512)]
+OptionalName = Annotated[Name | None, BeforeValidator(lambda name: None if name == "" else name)]
+Visibility = Annotated[Literal["tenant", "team"], BeforeValidator(_lower)]
+Fields = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Input(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Step(_Input):
+    action: Name
+    args: Fields = Field(default_factory=dict)
+    result: Any = None
+    error: Annotated[str | None, BeforeValidator(_error_text)] = None
+    actor: OptionalName = None
+    attachment: str | int | None = None
+
+
+class Outcome(_Input):
+    success: bool | None = None
+    score: float | None = None
+    note: str | None = None
+
+
+class Fact(_Input):
+    subject: Name
+    attribute: Name
+    value: Any = None
+    valid_from: Time | None = None
+    valid_to: Time | None = None
+    retracted: bool = False
+    many: bool = False
+
+
+class Decision(_Input):
+    subject: Name
+    verdict: str
+    reason: str | None = None
+    revisit_when: str | None = None
+
+
+class Region(_Input):
+    box: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
+    label: str | None = None
+    weight: float | None = None
+
+
+class Attachment(_Input):
+    uri: str
+    regions: list[Region] = Field(default_factory=list)
+
+
+class Addressed(_Input):
+    """The fields that say whose record this is."""
+
+    tenant: Name = DEFAULT_TENANT
+    team: OptionalName = None
+    visibility: Visibility = "tenant"
+    topic: OptionalName = None
+    time: Time | None = None
+
+    @model_validator(mode="after")
+    def _private_needs_a_team(self) -> Self:
+        if self.visibility == "team" and self.team is None:
+            raise ValueError("visibility is 'team', but no team is named")
+        return self
+
+
+class Episode(Addressed):
+    """What one agent did on one task, and how it went."""
+
+    id: OptionalName = None
+    agent: OptionalName = None
+    task: str | None = None
+    task_id: OptionalName = None
+    context: Fields = Field(default_factory=dict)
+    steps: list[Step] = Field(default_factory=list)
+    outcome: Outcome | None = None
+    metrics: dict[str, float | None] = Field(default_factory=dict)
+    text: str | None = None
+    facts: list[Fact] = Field(default_factory=list)
+    decisions: list[Decision] = Field(default_factory=list)
+    attachments: list[Attachment] = Field(default_factory=list)
+    used_memories: list[str] = Field(default_factory=list)
+    withheld_memories: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _needs_content(self) -> Self:
+        if not (self.task or self.text or self.steps or self.facts or self.decisions):
+            raise ValueError("an episode needs one of task, text, steps, facts or decisions")
+        return self
+
+    @property
+    def success(self) -> bool | None:
+        return self.outcome.success if self.outcome else None
+
+    @property
+    def own_steps(self) -> list[Step]:
+        """The agent's behaviour: every step but the user's."""
+        return [step for step in self.steps if not step.actor or step.actor.lower() != "user"]
+
+
+class OutcomeRecord(Addressed):
+    """An outcome that arrives after its episode, or before it."""
+
+    type: Annotated[Literal["outcome"], BeforeValidator(_lower)]
+    episode: Name
+    outcome: Outcome
+
+
+Record = Episode | OutcomeRecord

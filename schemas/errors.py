@@ -1,0 +1,31 @@
+"""Errors that a person can act on. The command line prints each as one line."""
+
+from pydantic import ValidationError
+
+
+class HardwonError(Exception):
+    """Work failed, for the reason in the message."""
+
+
+class BadRecordError(HardwonError):
+    """One record is invalid. Never retry it; the next record may be fine."""
+
+
+class UnavailableError(HardwonError):
+    """A service does not answer. Nothing is wrong with the work, so retry it later."""
+
+
+class UsageError(HardwonError):
+    """A flag or a setting is wrong."""
+
+
+def name_fields(error: ValidationError, most: int = 3) -> str:
+    """Say which fields are wrong and why, without quoting values, which may be secret."""
+    causes = []
+    for problem in error.errors()[:most]:
+        field = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        causes.append(f"{field}: {message}" if field else message)
+    if error.error_count() > most:
+        causes.append(f"and {error.error_count() - most} more")
+    return "; ".join(causes)

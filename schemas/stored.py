@@ -1,0 +1,32 @@
+"""What all stored records share: a format version, and ids that derive from content."""
+
+import hashlib
+import json
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel
+
+from hardwon.schemas.errors import HardwonError
+
+FORMAT_VERSION = 1
+
+
+def require_readable(version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise HardwonError(
+            f"the stored data has format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}: upgrade hardwon"
+        )
+    return version
+
+
+class Stored(BaseModel):
+    schema_version: Annotated[int, AfterValidator(require_readable)] = FORMAT_VERSION
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+def content_id(*parts: object) -> str:
+    """An id that is the same in every process and release."""
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=10).hexdigest()

@@ -1,0 +1,74 @@
+"""What passes from intake to the windows, and from the windows to consolidation."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from hardwon.schemas.episode import Addressed
+from hardwon.schemas.rule import Question
+from hardwon.schemas.stored import Stored, content_id
+
+Trigger = Literal["count", "idle", "period", "flush", "proposal"]
+
+
+class StreamKey(BaseModel):
+    """Tenant, audience and topic: the unit that has one owner, one window and one memory."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tenant: str
+    team: str | None
+    """The team that alone may see the stream, or None where the whole tenant may."""
+    topic: str | None
+
+    @classmethod
+    def of(cls, record: Addressed) -> "StreamKey":
+        team = record.team if record.visibility == "team" else None
+        return cls(tenant=record.tenant, team=team, topic=record.topic)
+
+    @property
+    def id(self) -> str:
+        return content_id(self.tenant, self.team, self.topic)
+
+    def partition(self, partitions: int) -> int:
+        return int(self.id, 16) % partitions
+
+
+class Row(NamedTuple):
+    """A valid record. Until a job opens it, only its two hashes are read."""
+
+    identity: int
+    digest: int
+    json: str
+
+
+class Batch(Stored):
+    """Rows of one stream in order of arrival, and the trigger that fired after the last."""
+
+    type: Literal["batch"] = "batch"
+    key: StreamKey
+    rows: list[Row]
+    trigger: Trigger | None = None
+
+
+class Flush(Stored):
+    """Consolidate every stream of the partition that has rows which no job has seen."""
+
+    type: Literal["flush"] = "flush"
+
+
+class Proposal(BaseModel):
+    question: Question
+    model: str
+
+
+class Proposals(Stored):
+    """An LLM's reply, on its way back to the stream that asked."""
+
+    type: Literal["proposals"] = "proposals"
+    key: StreamKey
+    proposals: list[Proposal]
+
+
+Delivery = Batch | Flush | Proposals
+DELIVERY: TypeAdapter[Delivery] = TypeAdapter(Annotated[Delivery, Field(discriminator="type")])

@@ -1,0 +1,1 @@
+"""Where memories land: the embedded ledger, and its projection in Qdrant."""

@@ -1,0 +1,30 @@
+"""Lessons for agent fleets, tested against outcomes.
+
+The names in `__all__` are the whole public Python API. Everything else may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hardwon.schemas.episode import Episode
+    from hardwon.schemas.errors import BadRecordError, HardwonError
+    from hardwon.schemas.memory import Memory
+    from hardwon.streams.kafka.publisher import Publisher
+
+__all__ = ["BadRecordError", "Episode", "HardwonError", "Memory", "Publisher"]
+
+# Imported on first use, so that the command line starts fast.
+_MODULES = {
+    "BadRecordError": "hardwon.schemas.errors",
+    "Episode": "hardwon.schemas.episode",
+    "HardwonError": "hardwon.schemas.errors",
+    "Memory": "hardwon.schemas.memory",
+    "Publisher": "hardwon.streams.kafka.publisher",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'hardwon' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

@@ -1,0 +1,1 @@
+"""From records to jobs: reading, intake, dedup, windows and triggers."""
