@@ -47,8 +47,8 @@ def families(runs: Runs) -> list[Family]:
     steps = actions[:_MOST_ORDERED] + commands
     openings = [step.model_copy(update={"first": True}) for step in actions + commands]
     return [
-        Family(0.4, _plain([*actions, *openings])),
-        Family(0.2, _plain([*values, *commands])),
+        Family(0.35, _plain([*actions, *openings])),
+        Family(0.15, _plain([*values, *commands])),
         Family(0.1, list(_preparations(steps))),
         Family(0.1, list(_recoveries(errors, steps))),
         Family(0.1, _plain([wording for wording in wordings if wording not in commands])),
@@ -110,8 +110,8 @@ def _errors(runs: Runs) -> Iterator[ErrorPredicate]:
         table, share = failed.filter(action=action), max(3, _MOST_ERRORS // len(actions))
         fragments = phrases.recurring(runs, table, "error", phrases.error_fragments, share)
         kinds = [text for text, holders in fragments.items() if holders < table["run"].n_unique()]
-        for kind in kinds or list(fragments) or [None]:
-            yield ErrorPredicate(action=action, contains=kind)
+        for kind in kinds or list(fragments) or [""]:
+            yield ErrorPredicate(action=action, contains=kind or None)
 
 
 def _preparations(steps: list[StepPredicate]) -> Iterator[Question]:

@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -67,10 +68,11 @@ class Comparison:
         self._basis: Floats = np.empty((len(self._strata), 0))
         self._outcome = self._centre(runs.success[among, None])[:, 0]
         self.adjusted_for = ["task"] if len(set(self._strata.tolist())) > 1 else []
-        for name, terms in [
-            ("agent", _indicators(runs.agents[among].tolist(), least=2)),
-            ("context", _context_terms(runs, among)),
-        ]:
+        rivals: dict[str, Sequence[Mask | Floats]] = {
+            "agent": _indicators(runs.agents[among].tolist(), least=2),
+            "context": _context_terms(runs, among),
+        }
+        for name, terms in rivals.items():
             if self._absorb(terms[:_MOST_TERMS]):
                 self.adjusted_for.append(name)
 
@@ -167,7 +169,7 @@ def _context_terms(runs: Runs, among: Mask) -> list[Mask | Floats]:
     terms: list[Mask | Floats] = []
     for key, _ in keys.most_common(_MOST_TERMS // 10):
         values = [context.get(key) for context in contexts]
-        numbers = np.array([v if type(v) in (int, float) else np.nan for v in values], dtype=float)
+        numbers = np.array([_as_number(value) for value in values])
         if len(set(numbers[~np.isnan(numbers)].tolist())) > 8:
             # A quantity: its rank, and a step at each fifth.
             ranks = np.searchsorted(np.sort(numbers), numbers) / len(numbers)
@@ -175,3 +177,8 @@ def _context_terms(runs: Runs, among: Mask) -> list[Mask | Floats]:
         else:
             terms += _indicators([canonical(v) for v in values], _LEAST_RUNS_PER_CONTEXT)
     return terms
+
+
+def _as_number(value: Any) -> float:
+    is_number = type(value) in (int, float) and abs(value) < 1e300
+    return float(value) if is_number else math.nan

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardwon.consolidators.comparison import LEAST_RUNS, Comparison, Comparisons, Estimate
-from hardwon.consolidators.runs import Mask
+from hardwon.consolidators.runs import Mask, Runs
 from hardwon.schemas.memory import Evidence, Side
 from hardwon.schemas.rule import Question, Rule
 
@@ -40,7 +40,9 @@ def bar_for(questions: int, share: float) -> float:
     return math.log(max(1, questions) / (FALSE_DISCOVERY_BUDGET * share))
 
 
-def answer(comparisons: Comparisons, questions: Sequence[Question], since: int = 0) -> list[Finding]:
+def answer(
+    comparisons: Comparisons, questions: Sequence[Question], since: int = 0
+) -> list[Finding]:
     """Answer those questions that have enough like runs on both sides."""
     runs = comparisons.runs
     by_comparison: defaultdict[Comparison, list[tuple[Question, Mask]]] = defaultdict(list)
@@ -59,8 +61,8 @@ def answer(comparisons: Comparisons, questions: Sequence[Question], since: int =
     return findings
 
 
-def evidence_of(comparisons: Comparisons, finding: Finding) -> Evidence:
-    runs, among = comparisons.runs, finding.comparison.among
+def evidence_of(runs: Runs, finding: Finding) -> Evidence:
+    among = finding.comparison.among
 
     def side(members: Mask) -> Side:
         return Side(episodes=int(members.sum()), successes=int(runs.success[members].sum()))

@@ -55,6 +55,8 @@ def mine(comparisons: Comparisons, beliefs: Beliefs) -> Verdicts:
         elif verdicts.supported:
             heir = max(verdicts.supported, key=lambda heir: overlap(finding, heir))
             verdicts.subsumed_by[memory_id] = heir
+        else:
+            verdicts.unsupported[memory_id] = "its effect no longer shows"
     return verdicts
 
 

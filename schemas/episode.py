@@ -143,6 +143,7 @@ class OutcomeRecord(Addressed):
     """An outcome that arrives after its episode, or before it."""
 
     type: Annotated[Literal["outcome"], BeforeValidator(_lower)]
+    id: OptionalName = None
     episode: Name
     outcome: Outcome
 

@@ -1,12 +1,13 @@
 """The input and output of one consolidation, which is a pure function between the two."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 
 from hardwon.schemas.memory import LedgerEntry, Memory
 from hardwon.schemas.stored import Stored
-from hardwon.schemas.stream import Proposal, StreamKey, Trigger
+from hardwon.schemas.stream import Proposal, Proposals, StreamKey, Trigger
 
 
 class Belief(BaseModel):
@@ -26,7 +27,7 @@ class Beliefs(BaseModel):
     forgotten: int = 0
     """How many have left `retired`. It salts new ids, so that none is used twice."""
     cited: dict[str, tuple[int, bool | None]] = Field(default_factory=dict)
-    """The version and the outcome of each Experience that was written."""
+    """The version and the outcome of each episode that was written as an Experience."""
     proposals: list[Proposal] = Field(default_factory=list)
     reflected_at: int = 0
     """How many rows the stream had when an LLM was last asked."""
@@ -64,3 +65,11 @@ class JobResult(BaseModel):
     entries: list[LedgerEntry]
     survey: Survey
     request: ReflectionRequest | None
+
+
+class JobFailure(BaseModel):
+    cause: str
+
+
+RunJobs = Callable[[Sequence[Job]], list[JobResult | JobFailure]]
+ReflectEach = Callable[[Sequence[ReflectionRequest]], list[Proposals | JobFailure]]

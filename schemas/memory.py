@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.rule import Rule
-from hardwon.schemas.stored import Stored
+from hardwon.schemas.stored import Stored, content_id
+from hardwon.schemas.stream import StreamKey
 
 Kind = Literal["model", "skill", "counterpoint", "fact", "decision", "experience"]
 Status = Literal["candidate", "active", "superseded", "retracted"]
@@ -70,6 +71,10 @@ class Memory(Stored):
     provenance: Provenance
     episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
 
+    @property
+    def stream(self) -> StreamKey:
+        return StreamKey(tenant=self.tenant, team=self.team, topic=self.topic)
+
 
 class Marker(Stored):
     """Says what replaced one version of a memory, when and why."""
@@ -85,6 +90,8 @@ class Marker(Stored):
 
 class LedgerEntry(Stored):
     tenant: str
+    team: str | None
+    """The team that alone may see the record, or None where the whole tenant may."""
     record: Memory | Marker
 
     @property
@@ -92,3 +99,7 @@ class LedgerEntry(Stored):
         if isinstance(self.record, Memory):
             return f"memory/{self.record.id}@{self.record.version}"
         return f"marker/{self.record.memory}@{self.record.version}"
+
+
+def experience_id(stream_id: str, episode_id: str) -> str:
+    return content_id(stream_id, "experience", episode_id)

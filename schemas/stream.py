@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from hardwon.schemas.episode import Addressed
+from hardwon.schemas.episode import DEFAULT_TENANT, Addressed
 from hardwon.schemas.rule import Question
 from hardwon.schemas.stored import Stored, content_id
 
@@ -29,6 +29,11 @@ class StreamKey(BaseModel):
     @property
     def id(self) -> str:
         return content_id(self.tenant, self.team, self.topic)
+
+    def __str__(self) -> str:
+        topic = f"topic {self.topic!r}" if self.topic else "no topic"
+        tenant = [] if self.tenant == DEFAULT_TENANT else [f"tenant {self.tenant!r}"]
+        return ", ".join([*tenant, *([f"team {self.team!r}"] if self.team else []), topic])
 
     def partition(self, partitions: int) -> int:
         return int(self.id, 16) % partitions
@@ -68,6 +73,10 @@ class Proposals(Stored):
     type: Literal["proposals"] = "proposals"
     key: StreamKey
     proposals: list[Proposal]
+
+    @property
+    def trigger(self) -> Trigger | None:
+        return "proposal" if self.proposals else None
 
 
 Delivery = Batch | Flush | Proposals

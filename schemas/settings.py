@@ -1,0 +1,113 @@
+"""Every setting. Each is a `HARDWON_*` variable and a key of the TOML file."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def _http_url(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
+
+
+_Upper = BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name)
+_Url = Annotated[str, AfterValidator(_http_url)]
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class KafkaSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HARDWON_", env_ignore_empty=True)
+
+    kafka_bootstrap: str | None = None
+    kafka_prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{0,100}$")] = "hardwon."
+    kafka_partitions: int | None = Field(default=None, ge=1, le=1024)
+    kafka_timeout_seconds: float = Field(default=15, gt=0, le=3600)
+    kafka_session_seconds: int = Field(default=20, ge=6, le=300)
+    kafka_security_protocol: Annotated[
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _Upper
+    ] = "PLAINTEXT"
+    kafka_sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], _Upper] = (
+        "PLAIN"
+    )
+    kafka_sasl_username: str | None = None
+    kafka_sasl_password: SecretStr | None = None
+    kafka_ssl_ca_file: FilePath | None = None
+    kafka_ssl_cert_file: FilePath | None = None
+    kafka_ssl_key_file: FilePath | None = None
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.kafka_security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.kafka_security_protocol.startswith("SASL")
+
+    @model_validator(mode="after")
+    def _security_is_whole(self) -> Self:
+        if self.uses_sasl and not (self.kafka_sasl_username and self.kafka_sasl_password):
+            raise ValueError("SASL needs kafka_sasl_username and kafka_sasl_password")
+        if bool(self.kafka_ssl_cert_file) != bool(self.kafka_ssl_key_file):
+            raise ValueError("kafka_ssl_cert_file and kafka_ssl_key_file go together")
+        # Else someone who meant to encrypt would send episodes in the clear, and never know.
+        if (self.kafka_ssl_ca_file or self.kafka_ssl_cert_file) and not self.uses_tls:
+            raise ValueError("certificates need kafka_security_protocol SSL or SASL_SSL")
+        if self.kafka_sasl_username and not self.uses_sasl:
+            raise ValueError("a user name needs kafka_security_protocol SASL_SSL or SASL_PLAINTEXT")
+        return self
+
+
+class Llm(BaseModel):
+    base_url: str
+    model: str
+    api_key: SecretStr | None
+    timeout_seconds: float
+
+
+class Settings(KafkaSettings):
+    home: Annotated[Path, AfterValidator(Path.expanduser)] = Field(
+        default_factory=lambda: user_data_path("hardwon")
+    )
+    qdrant_url: _Url | None = None
+    qdrant_api_key: SecretStr | None = None
+    qdrant_collection: Annotated[str, StringConstraints(pattern=r"^[\w-]{1,200}$")] = "hardwon"
+    keywords_only: bool = False
+    ray_address: str | None = None
+    llm_base_url: _Url | None = None
+    llm_model: str | None = None
+    llm_api_key: SecretStr | None = None
+    llm_timeout_seconds: float = Field(default=60, gt=0, le=600)
+    idle_seconds: _Seconds = 60
+    period_seconds: _Seconds = 900
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=0, le=65535)
+
+    @property
+    def llm(self) -> Llm | None:
+        if not (self.llm_base_url and self.llm_model):
+            return None
+        return Llm(
+            base_url=self.llm_base_url,
+            model=self.llm_model,
+            api_key=self.llm_api_key,
+            timeout_seconds=self.llm_timeout_seconds,
+        )
+
+    @model_validator(mode="after")
+    def _llm_is_whole(self) -> Self:
+        if bool(self.llm_base_url) != bool(self.llm_model):
+            raise ValueError("llm_base_url and llm_model go together")
+        return self
