@@ -1,0 +1,40 @@
+"""Reads field names in any letter case, and refuses slips that could publish private data."""
+
+from functools import lru_cache
+from typing import Any
+
+from rapidfuzz.distance import OSA
+
+from hardwon.schemas.episode import Episode, OutcomeRecord
+from hardwon.schemas.errors import BadRecordError
+
+_KNOWN = frozenset([*Episode.model_fields, *OutcomeRecord.model_fields])
+_SLIPS_ALLOWED = {"tenant": 1, "team": 1, "visibility": 2}
+_SUFFIXES = ("id", "name")
+
+
+def normalise_names(fields: dict[str, Any]) -> dict[str, Any]:
+    """Keep the known fields, under their own names. A null is the same as no field."""
+    known: dict[str, Any] = {}
+    for name, value in fields.items():
+        lower = name.lower()
+        if lower in _KNOWN and value is not None and known.setdefault(lower, value) != value:
+            raise BadRecordError(f"{lower} is given twice, with different values")
+    for name in fields:
+        if name.lower() not in _KNOWN and len(name) < 32:
+            meant, is_a_slip = _resembles(name)
+            # Beside a real `team`, a `team_id` is just more data.
+            if meant and (is_a_slip or meant not in known):
+                raise BadRecordError(f"unknown field {name!r}: did you mean {meant!r}?")
+    return known
+
+
+@lru_cache(maxsize=1024)
+def _resembles(name: str) -> tuple[str | None, bool]:
+    letters = "".join(filter(str.isalnum, name.lower()))
+    for guarded, allowed in _SLIPS_ALLOWED.items():
+        if OSA.distance(letters, guarded) <= allowed:
+            return guarded, True
+        if letters in [guarded + suffix for suffix in _SUFFIXES]:
+            return guarded, False
+    return None, False

@@ -1,0 +1,22 @@
+"""Packs rows into few batches, which spreads the cost that later stages pay for each record."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from hardwon.schemas.stream import Batch, Row, StreamKey
+
+_BATCH_CHARACTERS = 250_000
+
+
+def pack(rows: Iterable[tuple[StreamKey, Row]]) -> Iterator[Batch]:
+    """Each stream keeps its order of arrival."""
+    waiting: defaultdict[StreamKey, list[Row]] = defaultdict(list)
+    sizes: defaultdict[StreamKey, int] = defaultdict(int)
+    for key, row in rows:
+        waiting[key].append(row)
+        sizes[key] += len(row.json)
+        if sizes[key] >= _BATCH_CHARACTERS:
+            del sizes[key]
+            yield Batch(key=key, rows=waiting.pop(key))
+    for key, rest in waiting.items():
+        yield Batch(key=key, rows=rest)

@@ -1,0 +1,83 @@
+"""The key-value state that windows and owners keep, whichever runtime stores it."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import Protocol
+
+Changes = dict[str, bytes | None]
+"""Keys in the order of their last write. None deletes."""
+
+
+class Readable(Protocol):
+    def get(self, key: str, /) -> bytes | None: ...
+
+
+class State(Readable, Protocol):
+    def put(self, key: str, value: bytes | None, /) -> None: ...
+
+
+class ListableState(State, Protocol):
+    def keys(self, prefix: str, /) -> Iterator[str]: ...
+
+
+class SqliteState:
+    """Writes join the connection's transaction, and the caller commits it."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        connection.execute("CREATE TABLE IF NOT EXISTS state (key TEXT PRIMARY KEY, value BLOB)")
+
+    def get(self, key: str) -> bytes | None:
+        found = self._connection.execute("SELECT value FROM state WHERE key = ?", [key]).fetchone()
+        return found[0] if found else None
+
+    def put(self, key: str, value: bytes | None) -> None:
+        if value is None:
+            self._connection.execute("DELETE FROM state WHERE key = ?", [key])
+        else:
+            self._connection.execute("REPLACE INTO state VALUES (?, ?)", [key, value])
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        query = "SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key"
+        return (
+            key for (key,) in self._connection.execute(query, [prefix, f"{prefix}~"]).fetchall()
+        )
+
+
+class StagedState:
+    """Holds writes back, for a runtime that must do something else before they may count."""
+
+    def __init__(self, stored: Readable) -> None:
+        self._stored = stored
+        self._changes: Changes = {}
+
+    def get(self, key: str) -> bytes | None:
+        return self._changes[key] if key in self._changes else self._stored.get(key)
+
+    def put(self, key: str, value: bytes | None) -> None:
+        self._changes.pop(key, None)
+        self._changes[key] = value
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+
+class RecordedState(SqliteState):
+    """Also notes each write, for a runtime that copies them to a log."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        super().__init__(connection)
+        self._changes: Changes = {}
+
+    def restore(self, key: str, value: bytes | None) -> None:
+        """Take a write from the log, which therefore has it already."""
+        super().put(key, value)
+
+    def put(self, key: str, value: bytes | None) -> None:
+        super().put(key, value)
+        self._changes[key] = value
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes

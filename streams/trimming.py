@@ -1,0 +1,41 @@
+"""Shortens a record that is too large to keep, by cutting the middle out of its longest parts."""
+
+from typing import Any
+
+from hardwon.schemas.episode import Record
+from hardwon.schemas.errors import BadRecordError
+
+LARGEST_KEPT = 200_000
+
+_TRIMMABLE = ("task", "text", "context", "steps", "outcome", "attachments")
+# Characters in a text and items in a list: each pair is tried until the record fits.
+_LIMITS = [(50_000, 2_000), (8_000, 1_000), (2_000, 500), (500, 250), (200, 100), (100, 20)]
+
+
+def compact(record: Record) -> str:
+    return record.model_dump_json(exclude_defaults=True)
+
+
+def fits(text: str) -> bool:
+    return len(text.encode()) <= LARGEST_KEPT
+
+
+def trim(record: Record) -> Record:
+    fields = record.model_dump(exclude_defaults=True)
+    for characters, items in _LIMITS:
+        cut = {name: _cut(fields[name], characters, items) for name in _TRIMMABLE if name in fields}
+        shorter = type(record).model_validate(fields | cut)
+        if fits(compact(shorter)):
+            return shorter
+    raise BadRecordError(f"still over {LARGEST_KEPT:,} bytes with its texts and steps trimmed")
+
+
+def _cut(value: Any, characters: int, items: int) -> Any:
+    if isinstance(value, str) and len(value) > characters:
+        return f"{value[: characters // 2]} […] {value[-characters // 2 :]}"
+    if isinstance(value, list):
+        kept = value if len(value) <= items else value[: items // 2] + value[-items // 2 :]
+        return [_cut(item, characters, items) for item in kept]
+    if isinstance(value, dict):
+        return {name: _cut(item, characters, items) for name, item in value.items()}
+    return value
