@@ -1,0 +1,96 @@
+"""Finds what an agent should know, best first: lessons, then a few like experiences."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from hardwon.recall.access import visible_to_agent
+from hardwon.schemas.episode import DEFAULT_TENANT
+from hardwon.schemas.memory import Evidence, Grade, Kind, Memory
+from hardwon.sinks.embeddings import Embedder
+from hardwon.sinks.layout import LATEST, memory_of
+from hardwon.sinks.points import Collection, Payload, Points, Where
+
+_LESSON_KINDS = [kind for kind in get_args(Kind) if kind != "experience"]
+_DEPTH = 50
+_LIKE_EXPERIENCES = 5
+_EXPERIENCES_SHOWN = 2
+_LEAST_SIMILARITY = 0.2
+_FUSION_DAMPING = 10
+_BYTES_PER_TOKEN = 3.5
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    tenant: str = DEFAULT_TENANT
+    team: str | None = None
+    topic: str | None = None
+    min_grade: Grade = "observed"
+    limit: int = 10
+    budget: int | None = None
+
+
+def recall(collection: Collection, embedder: Embedder, query: Query) -> list[Memory]:
+    grades = get_args(Grade)
+    scope = {**visible_to_agent(query.tenant, query.team), "record": [LATEST], "status": ["active"]}
+    scope |= {"topic": [query.topic]} if query.topic else {}
+    lessons = scope | {"kind": _LESSON_KINDS, "grade": grades[grades.index(query.min_grade) :]}
+    keywords = embedder.keywords(query.text, is_query=True)
+    (meaning,) = embedder.meanings([query.text])
+    rankings, experiences = [], []
+    with collection.open() as points:
+        if meaning:
+            near = points.search(meaning, lessons, _DEPTH)
+            rankings.append([hit for hit, similarity in near if similarity >= _LEAST_SIMILARITY])
+        if keywords:
+            rankings.append([hit for hit, _ in points.search(keywords, lessons, _DEPTH)])
+            alike = points.search(keywords, scope | {"kind": ["experience"]}, _LIKE_EXPERIENCES)
+            experiences = [hit for hit, score in alike if score >= alike[0][1] / 2]
+            rankings.append(_citing(points, lessons, experiences))
+        # Whoever names a topic wants its lessons, even those that share no word with the query.
+        rest = _strongest_first(points.scroll(lessons)) if query.topic else []
+    found = {hit["id"]: hit for hit in [*_fuse(rankings), *rest]}
+    if query.min_grade == "observed":
+        found |= {hit["id"]: hit for hit in experiences[:_EXPERIENCES_SHOWN]}
+    return _within_budget(map(memory_of, list(found.values())[: query.limit]), query.budget)
+
+
+def _citing(points: Points, lessons: Where, experiences: list[Payload]) -> list[Payload]:
+    """Lessons that were learned on like tasks. A task rarely shares words with its lesson."""
+    if not experiences:
+        return []
+    order = {experience["id"]: rank for rank, experience in enumerate(experiences)}
+    citing = _strongest_first(points.scroll({**lessons, "cites": list(order)}))
+    return sorted(citing, key=lambda hit: min(order.get(id, _DEPTH) for id in hit["cites"]))
+
+
+def _strongest_first(hits: Iterable[Payload]) -> list[Payload]:
+    def assured_effect(hit: Payload) -> float:
+        evidence = memory_of(hit).evidence
+        return min(map(abs, evidence.interval)) if isinstance(evidence, Evidence) else 0.0
+
+    return sorted(hits, key=lambda hit: (-assured_effect(hit), hit["id"]))
+
+
+def _fuse(rankings: list[list[Payload]]) -> list[Payload]:
+    """Reciprocal rank fusion."""
+    scores: Counter[str] = Counter()
+    hits = {}
+    for ranking in rankings:
+        for rank, hit in enumerate(ranking):
+            scores.update({hit["id"]: 1 / (_FUSION_DAMPING + rank)})
+            hits[hit["id"]] = hit
+    return [hits[id] for id, _ in scores.most_common()]
+
+
+def _within_budget(memories: Iterable[Memory], budget: int | None) -> list[Memory]:
+    kept, left = [], math.inf if budget is None else budget
+    for memory in memories:
+        tokens = math.ceil(len(memory.statement.encode()) / _BYTES_PER_TOKEN)
+        if tokens <= left:
+            kept.append(memory)
+            left -= tokens
+    return kept
