@@ -1,0 +1,1 @@
+"""The Kafka runtime: a publisher, and the roles of a worker."""

@@ -1,0 +1,66 @@
+"""Settings, spelled as confluent-kafka wants them."""
+
+from typing import Any
+
+from hardwon.schemas.errors import UsageError
+from hardwon.schemas.settings import KafkaSettings
+from hardwon.streams.kafka.topics import LARGEST_MESSAGE
+
+_LONGEST_STEP_MS = 3_600_000  # A job or an LLM call may hold a consumer's thread for long.
+
+
+def connection_config(settings: KafkaSettings) -> dict[str, Any]:
+    if not settings.kafka_bootstrap:
+        raise UsageError("set HARDWON_KAFKA_BOOTSTRAP to a broker; `hardwon broker` runs one")
+    config: dict[str, Any] = {
+        "bootstrap.servers": settings.kafka_bootstrap,
+        "security.protocol": settings.kafka_security_protocol,
+        "client.id": "hardwon",
+        "log_level": 0,
+        "enable.metrics.push": False,
+    }
+    files = {
+        "ssl.ca.location": settings.kafka_ssl_ca_file,
+        "ssl.certificate.location": settings.kafka_ssl_cert_file,
+        "ssl.key.location": settings.kafka_ssl_key_file,
+    }
+    config |= {name: str(path) for name, path in files.items() if path}
+    if settings.uses_sasl and settings.kafka_sasl_password:
+        config["sasl.mechanism"] = settings.kafka_sasl_mechanism
+        config["sasl.username"] = settings.kafka_sasl_username
+        config["sasl.password"] = settings.kafka_sasl_password.get_secret_value()
+    return config
+
+
+def producer_config(settings: KafkaSettings, transactional_id: str | None) -> dict[str, Any]:
+    patience_ms = int(4000 * settings.kafka_timeout_seconds)
+    config = connection_config(settings) | {
+        "enable.idempotence": True,
+        "compression.type": "zstd",
+        "message.max.bytes": LARGEST_MESSAGE,
+        "message.timeout.ms": patience_ms,
+        "queue.buffering.max.kbytes": 64 << 10,
+    }
+    if transactional_id:
+        config["transactional.id"] = transactional_id
+        config["transaction.timeout.ms"] = max(patience_ms, 60_000)
+    return config
+
+
+def consumer_config(settings: KafkaSettings, group: str) -> dict[str, Any]:
+    return connection_config(settings) | {
+        "group.id": group,
+        "enable.auto.commit": False,
+        "auto.offset.reset": "earliest",
+        "isolation.level": "read_committed",
+        # A transaction's marker takes an offset too, and only the end-of-partition event shows it.
+        "enable.partition.eof": True,
+        # Eager, so that an owner gives up all it holds before anyone is given anything.
+        "partition.assignment.strategy": "roundrobin",
+        "session.timeout.ms": 1000 * settings.kafka_session_seconds,
+        "heartbeat.interval.ms": 1000,
+        "max.poll.interval.ms": _LONGEST_STEP_MS,
+        "queued.max.messages.kbytes": 16 << 10,
+        "fetch.queue.backoff.ms": 50,
+        "fetch.wait.max.ms": 100,
+    }

@@ -1,0 +1,156 @@
+"""A Kafka cluster that answers, and has this installation's topics."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, Self
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from hardwon.schemas.errors import HardwonError, UnavailableError
+from hardwon.schemas.settings import KafkaSettings
+from hardwon.streams.kafka.clients import connection_config, consumer_config, producer_config
+from hardwon.streams.kafka.sender import Sender
+from hardwon.streams.kafka.topics import Topics
+
+DEFAULT_PARTITIONS = 8
+
+Offsets = dict[int, int]
+"""An offset for each partition."""
+
+
+class Cluster:
+    """Every method blocks, for `kafka_timeout_seconds` at most between two signs of life."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self.topics = Topics(settings.kafka_prefix)
+        self.timeout = settings.kafka_timeout_seconds
+        self.partitions = 0
+        self._complaints: list[str] = []
+        config: dict[str, Any] = connection_config(settings) | {"error_cb": self._note}
+        try:
+            self._admin = AdminClient(config)
+        except KafkaException as error:
+            raise HardwonError(f"cannot use the Kafka settings: {error.args[0].str()}") from None
+
+    @classmethod
+    def connect(cls, settings: KafkaSettings) -> Self:
+        """Create the topics that are missing, and check the partition counts of the rest."""
+        cluster = cls(settings)
+        with cluster._errors_named():
+            cluster.partitions = cluster._ensure_topics()
+        return cluster
+
+    def sender(self, transactional_id: str | None = None) -> Sender:
+        return Sender(producer_config(self.settings, transactional_id))
+
+    def consumer(self, group: str) -> Consumer:
+        return Consumer(consumer_config(self.settings, group))
+
+    def ends(self, topic: str) -> Offsets:
+        """Where the next record will go, whether or not all before it are committed."""
+        return self._offsets(topic, OffsetSpec.latest())
+
+    def positions(self, group: str, topic: str) -> Offsets:
+        """Where the group would go on: at its commit, or else at the oldest record."""
+        oldest = self._offsets(topic, OffsetSpec.earliest())
+        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, p) for p in oldest])
+        with self._errors_named():
+            answers = self._admin.list_consumer_group_offsets([asked], request_timeout=self.timeout)
+            commits = answers[group].result().topic_partitions
+        return {c.partition: max(c.offset, oldest[c.partition]) for c in commits}
+
+    def read(self, topic: str, starts: Offsets, ends: Offsets) -> Iterator[Message]:
+        """The committed records from each start up to its end, outside any group."""
+        left = {p: ends[p] for p, start in starts.items() if start < ends[p]}
+        if not left:
+            return
+        with self._errors_named(), closing(self.consumer(self.topics.group("read"))) as consumer:
+            consumer.assign([TopicPartition(topic, p, starts[p]) for p in left])
+            # A transaction that was left open holds readers back until it times out.
+            patience = max(self.timeout, 90)
+            while left:
+                message = consumer.poll(patience)
+                if message is None:
+                    raise UnavailableError(f"Kafka stopped sending {topic}")
+                partition, offset, error = message.partition(), message.offset(), message.error()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                if partition is None or offset is None or partition not in left:
+                    continue
+                if not error and offset < left[partition]:
+                    yield message
+                if offset + (not error) >= left[partition]:
+                    del left[partition]
+
+    def _offsets(self, topic: str, spec: OffsetSpec) -> Offsets:
+        with self._errors_named():
+            count = len(self._admin.list_topics(topic, self.timeout).topics[topic].partitions)
+            asked = {TopicPartition(topic, partition): spec for partition in range(count)}
+            if not asked:
+                raise UnavailableError(f"the topic {topic} is gone")
+            answers = self._admin.list_offsets(asked, request_timeout=self.timeout)
+            return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+    def _ensure_topics(self) -> int:
+        wanted, keyed = self.settings.kafka_partitions, self.topics.keyed
+        # One topic first: of two processes that start together, the second takes its count.
+        count = self._create([keyed[0]], wanted or DEFAULT_PARTITIONS)[keyed[0]]
+        if wanted not in (None, count):
+            raise HardwonError(
+                f"{keyed[0]} has {count} partitions, and kafka_partitions is {wanted}: "
+                "the count is fixed when the topics are created"
+            )
+        counts = self._create(self.topics.all, count)
+        if odd := [topic for topic in keyed if counts[topic] != count]:
+            raise HardwonError(
+                f"{odd[0]} has {counts[odd[0]]} partitions and {keyed[0]} has {count}: "
+                "they must be equal, or streams would lose their state"
+            )
+        return count
+
+    def _create(self, names: list[str], partitions: int) -> dict[str, int]:
+        """Create those that are missing, wait until all can be used, and return their counts."""
+        deadline = time.monotonic() + 2 * self.timeout
+        while time.monotonic() < deadline:
+            known = self._admin.list_topics(timeout=self.timeout).topics
+            missing = [name for name in names if name not in known]
+            if not missing and all(
+                known[name].partitions
+                and all(p.leader >= 0 for p in known[name].partitions.values())
+                for name in names
+            ):
+                return {name: len(known[name].partitions) for name in names}
+            new = [NewTopic(name, partitions, config=self.topics.config(name)) for name in missing]
+            made = self._admin.create_topics(new, request_timeout=self.timeout) if new else {}
+            for name, future in made.items():
+                if (error := future.exception()) is None:
+                    continue
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise HardwonError(f"cannot create the topic {name}: {error.args[0].str()}")
+            time.sleep(0.1)
+        raise UnavailableError(f"the topics under {self.topics.prefix!r} have no leader")
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._complaints = [error.str()]
+
+    @contextmanager
+    def _errors_named(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            self._admin.poll(0)  # The real cause, such as a refused login, comes by callback.
+            cause = self._complaints.pop() if self._complaints else error.args[0].str()
+            raise UnavailableError(
+                f"cannot reach Kafka at {self.settings.kafka_bootstrap}: {cause}"
+            ) from error

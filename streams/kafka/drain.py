@@ -1,0 +1,40 @@
+"""Waits, stage by stage, until some roles have worked off what was there for them."""
+
+from collections.abc import Callable, Collection
+from threading import Event
+
+from hardwon.schemas.stream import Flush
+from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.sink import sink_group
+
+_POLL_SECONDS = 0.2
+
+
+def drain(
+    cluster: Cluster, roles: Collection[str], index_identity: Callable[[], str], stop: Event
+) -> None:
+    topics = cluster.topics
+
+    def work_off(role: str, topic: str, group: Callable[[], str] | None = None) -> None:
+        ends = cluster.ends(topic) if role in roles else {}
+        while ends and not stop.is_set():
+            positions = cluster.positions(group() if group else topics.group(role), topic)
+            if all(positions[partition] >= end for partition, end in ends.items()):
+                return
+            stop.wait(_POLL_SECONDS)
+
+    work_off("intake", topics.episodes)
+    work_off("window", topics.batches)
+    if ("window" in roles or "consolidate" in roles) and not stop.is_set():
+        with cluster.sender() as sender:
+            for partition in range(cluster.partitions):
+                sender.send(topics.jobs, None, Flush().to_bytes(), partition=partition)
+            sender.flush()
+    work_off("consolidate", topics.jobs)
+    # The job that tests a reply may ask again, if its stream has doubled meanwhile.
+    asked = None
+    while "reflect" in roles and not stop.is_set() and asked != cluster.ends(topics.reflections):
+        asked = cluster.ends(topics.reflections)
+        work_off("reflect", topics.reflections)
+        work_off("consolidate", topics.jobs)
+    work_off("sink", topics.ledger, lambda: sink_group(cluster, index_identity()))

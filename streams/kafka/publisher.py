@@ -1,0 +1,66 @@
+"""Sends episodes and outcomes to Kafka, from an agent's own process."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from confluent_kafka import KafkaException
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+
+from hardwon.schemas.episode import Episode
+from hardwon.schemas.errors import BadRecordError, UnavailableError, UsageError, name_fields
+from hardwon.schemas.settings import KafkaSettings
+from hardwon.streams.intake import Admitted, admit
+from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.sender import Sender
+
+
+class Publisher:
+    """Use it in a `with` block, or call `close`: records are sent in the background.
+
+    Every failure is a `HardwonError`.
+    """
+
+    def __init__(self, bootstrap: str | None = None) -> None:
+        """Connect, and create missing topics. Other settings are `HARDWON_KAFKA_*` variables."""
+        try:
+            settings = KafkaSettings(kafka_bootstrap=bootstrap) if bootstrap else KafkaSettings()
+        except ValidationError as error:
+            raise UsageError(f"wrong setting: {name_fields(error)}") from None
+        self._cluster = Cluster.connect(settings)
+        self._sender: Sender | None = self._cluster.sender()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def publish(self, record: Episode | Mapping[str, Any]) -> None:
+        """Queue an episode or an outcome. An invalid one raises `BadRecordError` at once."""
+        if self._sender is None:
+            raise UsageError("the publisher is closed")
+        try:
+            raw = to_json(dict(record) if isinstance(record, Mapping) else record)
+        except PydanticSerializationError as error:
+            raise BadRecordError(f"not JSON: {error}") from None
+        send_record(self._sender, self._cluster, admit(raw, position=None))
+
+    def flush(self) -> None:
+        """Block until Kafka has every record, or raise."""
+        if self._sender:
+            self._sender.flush()
+
+    def close(self) -> None:
+        sender, self._sender = self._sender, None
+        if sender:
+            with sender:
+                sender.flush()
+
+
+def send_record(sender: Sender, cluster: Cluster, record: Admitted) -> None:
+    """Keyed by stream, so that each stream arrives in the order in which it was sent."""
+    try:
+        sender.send(cluster.topics.episodes, record.key.id, record.json.encode())
+    except KafkaException as error:
+        raise UnavailableError(f"Kafka did not take a record: {error.args[0].str()}") from error
