@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -84,6 +85,7 @@ def _start(scratch: Path) -> None:
 
     # Unless it finds this file in its home, Ray asks for cloud metadata, whatever its flags say.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Else Ray writes one to disk.
     home, os.environ["HOME"] = str(Path.home()), str(scratch)
     try:
         ray.init(

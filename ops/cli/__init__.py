@@ -1,0 +1,61 @@
+"""The command line. Each command imports what it needs when it runs, so that it starts fast."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from hardwon.ops.cli import kafka_commands, read_commands, write_commands
+from hardwon.ops.cli.options import Config, Home, Json, Shared
+
+app = typer.Typer(
+    name="hardwon",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(write_commands.learn)
+app.command("list")(read_commands.list_memories)
+app.command()(read_commands.recall)
+app.command()(read_commands.explain)
+app.command()(read_commands.check)
+app.command()(write_commands.rebuild)
+app.command()(kafka_commands.publish)
+app.command()(kafka_commands.worker)
+app.command()(kafka_commands.broker)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"hardwon {version('hardwon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    context: typer.Context,
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn the episodes of an agent fleet into lessons that are tested against outcomes."""
+    context.obj = Shared(as_json, home, config)
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from hardwon.ops.cli.terminal import complain
+        from hardwon.schemas.errors import HardwonError, UsageError
+
+        if not isinstance(error, HardwonError | OSError):
+            raise
+        complain("error", str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,109 @@
+"""Commands that send to Kafka, work on it, or run it."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hardwon.ops.cli.options import Bootstrap, Config, Files, Format, Home, Json, Shared, begin
+
+
+class Role(StrEnum):
+    INTAKE = "intake"
+    WINDOW = "window"
+    CONSOLIDATE = "consolidate"
+    REFLECT = "reflect"
+    SINK = "sink"
+
+
+def publish(
+    context: typer.Context,
+    files: Files,
+    file_format: Format = "episodes",
+    kafka_bootstrap: Bootstrap = None,
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+) -> None:
+    """Send files of episodes to Kafka."""
+    from hardwon.ops.cli import terminal
+    from hardwon.ops.inputs import Inputs
+    from hardwon.streams.kafka.cluster import Cluster
+    from hardwon.streams.kafka.publisher import send_record
+
+    shared = Shared(as_json, home, config)
+    settings, as_json = begin(context, shared, kafka_bootstrap=kafka_bootstrap)
+    inputs = Inputs(files)
+    cluster = Cluster.connect(settings)
+    with cluster.sender() as sender, terminal.progress_bar("Sending", inputs.size) as on_progress:
+        for record in inputs.records(on_progress):
+            send_record(sender, cluster, record)
+        sender.flush()
+    read, rejected = inputs.tally["read"], inputs.tally["rejected"]
+    if as_json:
+        terminal.print_json({"read": read, "published": read - rejected, "rejected": rejected})
+    else:
+        topic = cluster.topics.episodes
+        terminal.out.print(f"Published {read - rejected:,} to {topic}; {rejected:,} rejected.")
+    if inputs.is_faulty:
+        raise typer.Exit(1)
+
+
+def worker(
+    context: typer.Context,
+    role: Annotated[
+        list[Role] | None, typer.Option(help="Run this role, not all. It may be repeated.")
+    ] = None,
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Work off what is there, flush every window, and exit.")
+    ] = False,
+    kafka_bootstrap: Bootstrap = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(help="The port of /metrics: 9464 by default, any free one if 0.")
+    ] = None,
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+) -> None:
+    """Turn the episodes in Kafka into memories."""
+    from hardwon.ops.cli import terminal, views
+    from hardwon.ops.worker import work
+
+    shared = Shared(as_json, home, config)
+    settings, as_json = begin(
+        context, shared, kafka_bootstrap=kafka_bootstrap, metrics_port=metrics_port
+    )
+    tally = work(settings, {name.value for name in role or []}, drain)
+    if as_json:
+        terminal.print_json(tally.totals())
+    else:
+        views.show_tally(tally)
+    if drain and (tally["rejected"] or tally["job_failures"] or tally["llm_failures"]):
+        raise typer.Exit(1)
+
+
+def broker(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Its port on loopback.")] = 9092,
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+) -> None:
+    """Run a Kafka broker on this machine, for trying things out. It needs Java 17 and Maven."""
+    import signal
+    from contextlib import suppress
+
+    from hardwon.ops.cli import terminal
+    from hardwon.ops.local_broker import local_broker
+    from hardwon.ops.store import make_home
+
+    settings, as_json = begin(context, Shared(as_json, home, config))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    folder = make_home(settings) / "kafka"
+    with suppress(KeyboardInterrupt), local_broker(folder, port) as running:
+        if as_json:
+            terminal.print_json({"bootstrap": running.bootstrap})
+        else:
+            terminal.out.print("Kafka is up, until you press Ctrl-C. In another terminal:")
+            terminal.out.print(f"  export HARDWON_KAFKA_BOOTSTRAP={running.bootstrap}")
+        running.watch()

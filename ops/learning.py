@@ -1,0 +1,105 @@
+"""The embedded runtime: the whole pipeline in one process, on one SQLite transaction a step."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hardwon.consolidators import ray_driver
+from hardwon.consolidators.consolidate import consolidate_each
+from hardwon.consolidators.reflection import reflect_each
+from hardwon.ops.store import make_home, open_projection
+from hardwon.schemas.job import ReflectEach, RunJobs
+from hardwon.schemas.settings import Settings
+from hardwon.schemas.stream import Delivery, Flush, Row, StreamKey
+from hardwon.schemas.tally import Tally
+from hardwon.sinks.ledger import Ledger, open_ledger
+from hardwon.streams.intake import Admitted
+from hardwon.streams.owner import Owner, Stream
+from hardwon.streams.packing import pack
+from hardwon.streams.replies import gather_replies
+from hardwon.streams.state import SqliteState
+from hardwon.streams.windows import Windows
+
+_STEP_CHARACTERS = 1_000_000
+
+_logger = logging.getLogger(__name__)
+
+
+def learn(records: Iterable[Admitted], settings: Settings, tally: Tally) -> dict[StreamKey, Stream]:
+    """Add the records to the store, and return where each of their streams now stands."""
+    projection = open_projection(settings)
+    home = make_home(settings)
+    with ExitStack() as stack:
+        stack.enter_context(_sole_learner(home))
+        ledger = stack.enter_context(open_ledger(home))
+        run_jobs, reflect = consolidate_each, reflect_each
+        if settings.ray_address:
+            driver = stack.enter_context(ray_driver.connect(settings.ray_address))
+            run_jobs, reflect = driver.consolidate_each, driver.reflect_each
+        ask = partial(reflect, llm=settings.llm) if settings.llm else None
+        streams = _Pipeline(ledger, run_jobs, ask, tally).run(records)
+        tally.add("projected", projection.catch_up(ledger))
+    if tally["projected"]:
+        projection.embed_missing()
+    return streams
+
+
+class _Pipeline:
+    def __init__(
+        self, ledger: Ledger, run_jobs: RunJobs, ask: ReflectEach | None, tally: Tally
+    ) -> None:
+        self._ledger, self._ask, self._tally = ledger, ask, tally
+        state = SqliteState(ledger.connection)
+        self._windows = Windows(state)
+        self._owner = Owner(state, run_jobs, may_reflect=ask is not None)
+
+    def run(self, records: Iterable[Admitted]) -> dict[StreamKey, Stream]:
+        keys: dict[StreamKey, None] = {}
+        for rows in _steps(records):
+            keys |= dict.fromkeys(key for key, _ in rows)
+            self._commit(self._windowed(rows))
+        self._commit([Flush()])
+        return {key: self._owner.stream(key) for key in keys}
+
+    def _windowed(self, rows: Sequence[tuple[StreamKey, Row]]) -> Iterator[Delivery]:
+        """Lazy, so that the windows' writes fall inside the transaction that consumes it."""
+        for batch in pack(rows):
+            yield from self._windows.add(batch, now=0, tally=self._tally)
+
+    def _commit(self, deliveries: Iterable[Delivery]) -> None:
+        with self._ledger.transaction():
+            output = self._owner.apply(deliveries, datetime.now(UTC))
+            self._ledger.append(output.entries)
+        self._tally.absorb(output.tally)
+        if output.requests and self._ask:
+            self._commit(gather_replies(output.requests, self._ask, self._tally))
+
+
+def _steps(records: Iterable[Admitted]) -> Iterator[list[tuple[StreamKey, Row]]]:
+    rows, size = [], 0
+    for record in records:
+        rows.append((record.key, record.row(datetime.now(UTC))))
+        size += len(record.json)
+        if size >= _STEP_CHARACTERS:
+            yield rows
+            rows, size = [], 0
+    yield rows
+
+
+@contextmanager
+def _sole_learner(home: Path) -> Iterator[None]:
+    lock = FileLock(home / "learn.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        _logger.warning("waiting for another `learn` to finish with %s", home)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

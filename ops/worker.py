@@ -1,0 +1,81 @@
+"""The Kafka runtime: wires the roles to the broker, Ray and Qdrant."""
+
+import logging
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from functools import partial
+
+from hardwon.consolidators import ray_driver
+from hardwon.ops.metrics import serve_metrics
+from hardwon.ops.store import open_projection
+from hardwon.ops.supervisor import Supervisor
+from hardwon.schemas.errors import HardwonError, UsageError
+from hardwon.schemas.settings import Settings
+from hardwon.schemas.tally import Tally
+from hardwon.sinks.ledger import has_ledger
+from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.consolidate import run_consolidate
+from hardwon.streams.kafka.drain import drain
+from hardwon.streams.kafka.intake import run_intake
+from hardwon.streams.kafka.reflect import run_reflect
+from hardwon.streams.kafka.sink import run_sink
+
+_RESTARTS_IN_A_DRAIN = 3
+
+_logger = logging.getLogger(__name__)
+
+
+def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tally:
+    """Run the roles asked for, or else all, until a signal or the end of the drain."""
+    llm = settings.llm
+    if "reflect" in asked and llm is None:
+        raise UsageError("the reflect role needs HARDWON_LLM_BASE_URL and HARDWON_LLM_MODEL")
+    names = asked or {"intake", "window", "consolidate", "sink", *(["reflect"] if llm else [])}
+    cluster, tally = Cluster.connect(settings), Tally()
+    supervisor = Supervisor(_RESTARTS_IN_A_DRAIN if until_drained else None)
+    stop = supervisor.stop
+    roles: dict[str, Callable[[], None]] = {}
+    identity: Callable[[], str] = str
+    with ExitStack() as stack:
+        if "sink" in names:
+            projection = open_projection(settings)
+            projection.embed_missing()
+            _warn_of_a_second_ledger(settings)
+            identity = projection.identity
+            roles["sink"] = partial(run_sink, cluster, projection, tally, stop)
+        stack.enter_context(serve_metrics(tally, settings.metrics_host, settings.metrics_port))
+        if "intake" in names:
+            roles["intake"] = partial(run_intake, cluster, tally, stop)
+        if "window" in names:
+            from hardwon.streams.kafka.window import run_window
+
+            # A drain ends with a flush, and without timers it gives the same rules as `learn`.
+            idle, period = (
+                (0, 0) if until_drained else (settings.idle_seconds, settings.period_seconds)
+            )
+            roles["window"] = partial(run_window, cluster, idle, period, tally, stop)
+        if "consolidate" in names or "reflect" in names:
+            ray = stack.enter_context(ray_driver.connect(settings.ray_address))
+            if "consolidate" in names:
+                run_jobs, may_reflect = ray.consolidate_each, llm is not None
+                roles["consolidate"] = partial(
+                    run_consolidate, cluster, run_jobs, may_reflect, tally, stop
+                )
+            if "reflect" in names and llm:
+                ask = partial(ray.reflect_each, llm=llm)
+                roles["reflect"] = partial(run_reflect, cluster, ask, tally, stop)
+        if until_drained:
+            roles["drain"] = partial(drain, cluster, names, identity, stop)
+        supervisor.run(roles)
+    if until_drained and supervisor.was_signalled:
+        raise HardwonError("stopped before the drain was done; nothing is lost, so run it again")
+    return tally
+
+
+def _warn_of_a_second_ledger(settings: Settings) -> None:
+    if has_ledger(settings.home):
+        _logger.warning(
+            "%s also holds what `learn` stored, and a topic that is in both gets mixed versions: "
+            "give the worker a HARDWON_HOME of its own",
+            settings.home,
+        )

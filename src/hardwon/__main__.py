@@ -1,0 +1,3 @@
+from hardwon.ops.cli import main
+
+main()
