@@ -10,7 +10,7 @@ import numpy as np
 from hardwon.consolidators.comparison import LEAST_RUNS, Comparison, Comparisons, Estimate
 from hardwon.consolidators.runs import Mask, Runs
 from hardwon.schemas.memory import Evidence, Side
-from hardwon.schemas.rule import Question, Rule
+from hardwon.schemas.rule import ErrorPredicate, Question, Rule
 
 FALSE_DISCOVERY_BUDGET = 0.05
 """The chance, at most, that a stream in which nothing matters ever gets a rule."""
@@ -30,6 +30,11 @@ class Finding:
     @property
     def not_taken(self) -> Mask:
         return self.comparison.among & ~self.taken
+
+    @property
+    def is_a_remedy(self) -> bool:
+        """Whether it is about what to do after an error."""
+        return any(isinstance(condition, ErrorPredicate) for condition in self.rule.when)
 
     def is_backed_by(self, estimate: Estimate, bar: float) -> bool:
         return self.rule.sign * estimate.effect >= _LEAST_EFFECT and estimate.strength >= bar

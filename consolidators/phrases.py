@@ -17,7 +17,7 @@ _FUNCTION_WORDS = frozenset(
     than that the their them then there these they this to was we were what when which who will
     with would you your""".split()  # noqa: SIM905
 )
-_WORD = r"[^\W\d](?:[\w./-]*\w)?"
+_WORD = r"[^\W\d](?:[\w./-]*\w)?(?:['’](?:s|t|d|m|ll|re|ve)\b)?"  # noqa: RUF001
 _TOKEN = re.compile(rf"(?<![\w-])(?:--?)?{_WORD}")
 # What varies between two messages of one error: quoted values, tags, numbers, paths, lines.
 _VARYING = re.compile(

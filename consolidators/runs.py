@@ -23,8 +23,10 @@ Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
 
 NEVER = 1 << 30
-_STEP_COLUMNS = {"run": pl.Int64, "position": pl.Int64, "action": pl.String}
-_ARG_COLUMNS = _STEP_COLUMNS | {"arg": pl.String, "value": pl.String, "text": pl.String}
+_RESULT_START = 100
+_PLACE = {"run": pl.Int64, "position": pl.Int64, "action": pl.String}
+_STEP_COLUMNS = _PLACE | {"error": pl.String, "result": pl.String}
+_ARG_COLUMNS = _PLACE | {"arg": pl.String, "value": pl.String, "text": pl.String}
 _encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
@@ -99,7 +101,7 @@ class Runs:
 
     def _span(self, event: Event) -> tuple[Positions, Positions]:
         if event not in self._spans:
-            matches = self._matches(event)
+            matches = self.matches(event)
             runs, positions = matches["run"].to_numpy(), matches["position"].to_numpy()
             first, last = np.full(len(self), NEVER), np.full(len(self), -1)
             np.minimum.at(first, runs, positions)
@@ -107,7 +109,8 @@ class Runs:
             self._spans[event] = first, last
         return self._spans[event]
 
-    def _matches(self, event: Event) -> pl.DataFrame:
+    def matches(self, event: Event) -> pl.DataFrame:
+        """The run and the position of each matching step."""
         tests = [] if event.action is None else [pl.col("action") == event.action]
         table = self.steps
         if isinstance(event, ErrorPredicate):
@@ -134,14 +137,16 @@ def _tabulate(episodes: Sequence[Episode]) -> tuple[pl.DataFrame, pl.DataFrame]:
     steps, args = [], []
     for run, episode in enumerate(episodes):
         for position, step in enumerate(episode.own_steps):
-            steps.append((run, position, step.action, step.error and step.error.lower()))
+            error = step.error and step.error.lower()
+            result = step.result[:_RESULT_START] if isinstance(step.result, str) else None
+            steps.append((run, position, step.action, error, result))
             for arg, value in step.args.items():
                 if value is not None:
                     spelling = canonical(value)
                     text = value if isinstance(value, str) else spelling
                     args.append((run, position, step.action, arg, spelling, text.lower()))
     return (
-        pl.DataFrame(steps, schema=_STEP_COLUMNS | {"error": pl.String}, orient="row"),
+        pl.DataFrame(steps, schema=_STEP_COLUMNS, orient="row"),
         pl.DataFrame(args, schema=_ARG_COLUMNS, orient="row"),
     )
 

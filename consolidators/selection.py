@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardwon.consolidators.comparison import Comparison, Comparisons, Estimate
-from hardwon.consolidators.findings import Finding
+from hardwon.consolidators.findings import Finding, bar_for
 from hardwon.consolidators.phrases import TELLING_LENGTH
 from hardwon.consolidators.runs import Mask
 from hardwon.schemas.rule import ErrorPredicate, OrderPredicate, StepPredicate
@@ -22,23 +22,33 @@ class Contender:
     bar: float
     is_held: bool = False
 
+    @property
+    def is_a_choice(self) -> bool:
+        """Errors are not. Held equal, they would take the credit from the steps that avert them."""
+        return not isinstance(self.finding.rule.behaviour, ErrorPredicate)
+
 
 def choose(comparisons: Comparisons, contenders: Sequence[Contender]) -> list[Finding]:
     chosen: list[Contender] = []
     remaining = list(contenders)
-    while len(chosen) < MOST_RULES and (adding := _adding(comparisons, remaining, chosen)):
+    # Each has cleared its bar alone, so only these few now compete for a false discovery.
+    bar = bar_for(len(contenders), share=1.0)
+    while len(chosen) < MOST_RULES and (adding := _adding(comparisons, remaining, chosen, bar)):
         best = max(adding, key=lambda contender: _rank(contender, adding[contender]))
         synonyms = [
             contender
             for contender in adding
             if overlap(best.finding, contender.finding) >= _SYNONYM_CORRELATION
         ]
-        chosen.append(min(synonyms, key=_plainness))
+        whole = [c for c in synonyms if not any(_spells_out(other, c) for other in synonyms)]
+        chosen.append(min(whole, key=_plainness))
         remaining = [contender for contender in adding if contender not in synonyms]
     # An early choice may be a blend of later ones, and add nothing now that they are in.
     for contender in list(chosen):
         others = [other for other in chosen if other is not contender]
-        if not _adding(comparisons, [contender], others, leniency=0.5):
+        if contender.is_a_choice:
+            others = [other for other in others if other.is_a_choice]
+        if not _adding(comparisons, [contender], others, min(contender.bar, bar) / 2):
             chosen.remove(contender)
     return [contender.finding for contender in chosen]
 
@@ -54,7 +64,7 @@ def _adding(
     comparisons: Comparisons,
     contenders: Sequence[Contender],
     chosen: Sequence[Contender],
-    leniency: float = 1.0,
+    bar: float,
 ) -> dict[Contender, Estimate]:
     """The contenders that still pass with the chosen rules held equal, and by how much."""
     columns = [column for rival in chosen for column in _columns(comparisons, rival.finding)]
@@ -63,12 +73,21 @@ def _adding(
     for contender in contenders:
         finding = contender.finding
         if finding.comparison not in narrowed:
-            narrowed[finding.comparison] = finding.comparison.given(columns)
+            narrowed[finding.comparison] = _given(comparisons, finding, columns)
         added = narrowed[finding.comparison].estimate(finding.taken)
         is_mostly_its_own = abs(added.effect) >= 0.5 * abs(finding.estimate.effect)
-        if is_mostly_its_own and finding.is_backed_by(added, contender.bar * leniency):
+        is_distinct = is_mostly_its_own or finding.is_a_remedy
+        if is_distinct and finding.is_backed_by(added, min(contender.bar, bar)):
             adding[contender] = added
     return adding
+
+
+def _given(comparisons: Comparisons, finding: Finding, columns: list[Mask]) -> Comparison:
+    """A step that helps everywhere is still news after an error, if it helps far more there."""
+    if not (finding.is_a_remedy and columns):
+        return finding.comparison.given(columns)
+    everyone = comparisons.among(comparisons.runs.row_numbers >= finding.since)
+    return everyone.given([*columns, finding.comparison.among])
 
 
 def _columns(comparisons: Comparisons, finding: Finding) -> list[Mask]:
@@ -81,9 +100,22 @@ def _columns(comparisons: Comparisons, finding: Finding) -> list[Mask]:
 
 
 def _rank(contender: Contender, added: Estimate) -> tuple[bool, float]:
-    # Errors come last: they would otherwise take the credit from the steps that avert them.
-    is_a_choice = not isinstance(contender.finding.rule.behaviour, ErrorPredicate)
-    return is_a_choice, added.strength * (_HEAD_START if contender.is_held else 1) - contender.bar
+    strength = added.strength * (_HEAD_START if contender.is_held else 1)
+    return contender.is_a_choice, strength - contender.bar
+
+
+def _spells_out(longer: Contender, shorter: Contender) -> bool:
+    """Whether one has more of the same phrase, as "git push" has of "git", and like proof."""
+    one, other = longer.finding, shorter.finding
+    long, short = one.rule.behaviour, other.rule.behaviour
+    return (
+        isinstance(long, StepPredicate)
+        and isinstance(short, StepPredicate)
+        and short.contains not in (None, long.contains)
+        and (short.contains or "") in (long.contains or "")
+        and one.since == other.since
+        and one.estimate.strength * _HEAD_START >= other.estimate.strength
+    )
 
 
 def _plainness(contender: Contender) -> tuple[object, ...]:

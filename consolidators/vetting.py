@@ -8,6 +8,7 @@ from hardwon.consolidators.comparison import Comparisons, Estimate
 from hardwon.consolidators.findings import Finding
 from hardwon.consolidators.reversal import contrary_tail
 from hardwon.consolidators.runs import Runs
+from hardwon.consolidators.symptoms import is_a_symptom
 from hardwon.schemas.rule import ErrorPredicate, Event, OrderPredicate, Predicate, StepPredicate
 
 _CLEAR_Z = 2.0
@@ -23,6 +24,7 @@ def objection(comparisons: Comparisons, finding: Finding) -> str | None:
     for survives, reason in [
         (_holds_across_tasks, "too few tasks agree on it"),
         (_is_more_than_its_action, "it only shows that the action was taken at all"),
+        (_is_more_than_a_symptom, "it stands in steps that go wrong for another reason"),
         (_is_more_than_length, "longer runs contain more of everything"),
         (_comes_before_trouble, "it follows errors, and does not cause them"),
     ]:
@@ -71,6 +73,13 @@ def _is_more_than_its_action(comparisons: Comparisons, finding: Finding) -> bool
     return _is_clear(finding, finding.comparison.given([acted]).estimate(finding.taken))
 
 
+def _is_more_than_a_symptom(comparisons: Comparisons, finding: Finding) -> bool:
+    step = _deed(finding.rule.behaviour, finding.rule.when)
+    if finding.rule.effect == "helps" or not (isinstance(step, StepPredicate) and step.contains):
+        return True
+    return not is_a_symptom(comparisons.runs, step)
+
+
 def _is_more_than_length(comparisons: Comparisons, finding: Finding) -> bool:
     """Compare runs of like length, or else runs that were still going at the same step."""
     runs, comparison = comparisons.runs, finding.comparison
@@ -96,8 +105,7 @@ def _is_opening(runs: Runs, event: Event) -> bool:
 def _comes_before_trouble(comparisons: Comparisons, finding: Finding) -> bool:
     runs, rule = comparisons.runs, finding.rule
     deed = _deed(rule.behaviour, rule.when)
-    after_an_error = any(isinstance(condition, ErrorPredicate) for condition in rule.when)
-    if rule.effect == "helps" or after_an_error or not isinstance(deed, StepPredicate):
+    if rule.effect == "helps" or finding.is_a_remedy or not isinstance(deed, StepPredicate):
         return True
     provoked = finding.taken & (runs.first(deed) > runs.first(ErrorPredicate()))
     return _is_clear(finding, finding.comparison.given([provoked]).estimate(finding.taken))

@@ -7,6 +7,7 @@ from hardwon.schemas.memory import Evidence
 from hardwon.schemas.rule import (
     ContextPredicate,
     ErrorPredicate,
+    Event,
     OrderPredicate,
     Predicate,
     Rule,
@@ -39,22 +40,33 @@ def _advice(rule: Rule) -> str:
     conditions = list(rule.when)
     verb = "use" if helps else "avoid"
     if isinstance(behaviour, OrderPredicate):
-        before, after = _name(behaviour.before), _name(behaviour.after)
+        place, before, after = _name_pair(behaviour.before, behaviour.after)
         if behaviour.before in conditions:
             conditions.remove(behaviour.before)
-            advice = f"after {before}, {verb} {after}"
+            advice = f"{place}after {before}, {verb} {after}"
         elif behaviour.after in conditions and helps:
             conditions.remove(behaviour.after)
-            advice = f"before {after}, use {before}"
+            advice = f"{place}before {after}, use {before}"
         else:
             conditions = [condition for condition in conditions if condition != behaviour.after]
-            advice = f"{verb} {before} before {after}"
+            advice = f"{place}{verb} {before} before {after}"
     elif isinstance(behaviour, StepPredicate) and behaviour.first:
         advice = f"{'start' if helps else 'do not start'} with {_name(behaviour)}"
     else:
         advice = f"{verb} {_name(behaviour)}"
     given = "".join(f"given {_name(condition)}, " for condition in conditions)
     return given + advice + "".join(f", unless {_name(exception)}" for exception in rule.unless)
+
+
+def _name_pair(before: Event, after: Event) -> tuple[str, str, str]:
+    """Two phrases of one action are told with the action's name only once."""
+    if not (before.action and before.action == after.action and before.contains and after.contains):
+        return "", _name(before), _name(after)
+    first, second = (
+        ("the error " if isinstance(event, ErrorPredicate) else "") + _quote(event.contains)
+        for event in (before, after)
+    )
+    return f"in {_code(before.action)}, ", first, second
 
 
 def _name(predicate: Predicate) -> str:

@@ -2,14 +2,14 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import qdrant_edge as edge
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from hardwon.schemas.errors import HardwonError
+from hardwon.schemas.errors import HardwonError, UnavailableError
 from hardwon.sinks.points import (
     DENSE,
     DENSE_SIZE,
@@ -25,6 +25,7 @@ from hardwon.sinks.points import (
 )
 
 _PAGE = 500
+_LONGEST_WAIT_SECONDS = 60
 
 
 class EmbeddedCollection:
@@ -36,7 +37,7 @@ class EmbeddedCollection:
 
     @contextmanager
     def open(self) -> Iterator[Points]:
-        with self._lock:
+        with self._turn():
             shard = self._load()
             try:
                 yield _Shard(shard)
@@ -44,9 +45,15 @@ class EmbeddedCollection:
                 shard.close()
 
     def drop(self) -> None:
-        with self._lock:
+        with self._turn():
             if self._folder.exists():
                 shutil.rmtree(self._folder)
+
+    def _turn(self) -> AbstractContextManager[object]:
+        try:
+            return self._lock.acquire(timeout=_LONGEST_WAIT_SECONDS)
+        except Timeout:
+            raise UnavailableError(f"another process does not let go of {self._folder}") from None
 
     def _load(self) -> edge.EdgeShard:
         try:
