@@ -1,0 +1,98 @@
+"""Each failure is one line that names its cause, with the exit status of the contract."""
+
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from hardwon.ops.configuration import load_settings
+from hardwon.ops.local_broker import free_port
+from tests.support.fleets import fleet
+
+
+def one_line(result):
+    assert result.out == ""
+    (line,) = result.err.splitlines()
+    return line
+
+
+def test_a_missing_file_stops_the_command_before_any_work(hardwon, jsonl, home):
+    line = one_line(hardwon("learn", jsonl(fleet(5)), "nowhere.jsonl", status=1))
+    assert "nowhere.jsonl: No such file" in line
+    assert not home.exists()
+
+
+def test_a_folder_for_a_file_and_a_file_for_a_home(hardwon, jsonl, tmp_path):
+    assert "Is a directory" in one_line(hardwon("learn", tmp_path, status=1))
+    assert "as the store" in one_line(hardwon("list", "--home", jsonl([]), status=1))
+
+
+@pytest.mark.parametrize("command", ["publish", "worker"])
+def test_a_missing_broker(hardwon, jsonl, monkeypatch, command):
+    arguments = [command, jsonl(fleet(1))] if command == "publish" else [command]
+    assert "HARDWON_KAFKA_BOOTSTRAP" in one_line(hardwon(*arguments, status=2))
+    monkeypatch.setenv("HARDWON_KAFKA_BOOTSTRAP", address := f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("HARDWON_KAFKA_TIMEOUT_SECONDS", "1")
+    assert f"cannot reach Kafka at {address}" in one_line(hardwon(*arguments, status=1))
+
+
+def test_a_missing_qdrant_without_its_password(hardwon, jsonl, monkeypatch):
+    monkeypatch.setenv("HARDWON_QDRANT_URL", f"http://me:hunter2@127.0.0.1:{free_port()}")
+    for arguments in (["learn", jsonl(fleet(1))], ["list"], ["recall", "x"]):
+        line = one_line(hardwon(*arguments, status=1))
+        assert "cannot reach Qdrant" in line
+        assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("IDLE_SECONDS", "soon", "idle_seconds"),
+        ("QDRANT_URL", "localhost", "http://"),
+        ("LLM_MODEL", "any", "llm_base_url"),
+        ("KAFKA_SECURITY_PROTOCOL", "sasl_ssl", "kafka_sasl_username"),
+        ("KAFKA_SASL_USERNAME", "me", "kafka_security_protocol"),
+        ("KAFKA_SSL_CA_FILE", __file__, "kafka_security_protocol"),
+        ("CONFIG", "nowhere.toml", "nowhere.toml"),
+    ],
+)
+def test_a_wrong_setting(hardwon, monkeypatch, name, value, cause):
+    monkeypatch.setenv(f"HARDWON_{name}", value)
+    assert cause in one_line(hardwon("list", status=2))
+
+
+def test_a_misspelt_setting_in_the_file(hardwon, tmp_path):
+    (config := tmp_path / "hardwon.toml").write_text('qdrant_uri = "x"')
+    assert "qdrant_uri" in one_line(hardwon("list", "--config", config, status=2))
+    assert "qdrant_uri" in one_line(hardwon("--config", config, "list", status=2))
+
+
+def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
+    config = tmp_path / "hardwon.toml"
+    config.write_text("metrics_port = 1\nidle_seconds = 1\nperiod_seconds = 1")
+    monkeypatch.setenv("HARDWON_METRICS_PORT", "2")
+    monkeypatch.setenv("HARDWON_IDLE_SECONDS", "2")
+    settings = load_settings(config, metrics_port=3, home=None)
+    assert (settings.metrics_port, settings.idle_seconds, settings.period_seconds) == (3, 2, 1)
+
+
+def test_a_store_of_a_later_release_is_refused_and_left_alone(hardwon, jsonl, home):
+    hardwon("learn", path := jsonl(fleet(5)))
+    with closing(sqlite3.connect(home / "ledger.sqlite3")) as database:
+        database.execute("PRAGMA user_version = 2")
+    for arguments in (["learn", path], ["list"], ["rebuild"]):
+        assert "upgrade hardwon" in one_line(hardwon(*arguments, status=1))
+    assert (home / "qdrant").exists()
+
+
+def test_rebuild_drops_nothing_that_it_cannot_make_again(hardwon):
+    assert "no ledger" in one_line(hardwon("rebuild", status=1))
+
+
+@pytest.mark.parametrize("start", ["import hardwon.ops.cli", "from hardwon import Publisher"])
+def test_heavy_libraries_wait_until_they_are_used(start):
+    code = f"import sys; {start}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"ray", "faust", "polars", "qdrant_client", "fastembed", "pydantic_ai"} & {*loaded}

@@ -1,0 +1,111 @@
+"""One suite for every Qdrant back end."""
+
+import os
+import uuid
+
+import pytest
+from qdrant_client import QdrantClient
+
+from hardwon.sinks.points import DENSE_SIZE, Point, Sparse
+from hardwon.sinks.qdrant_embedded import EmbeddedCollection
+from hardwon.sinks.qdrant_server import ServerCollection
+from tests.support.docker import has_docker_engine
+from tests.support.qdrant_stand_in import qdrant_stand_in
+
+pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+
+
+@pytest.fixture(scope="module")
+def server_url():
+    if url := os.environ.get("HARDWON_TEST_QDRANT_URL"):
+        yield url
+    elif has_docker_engine():
+        from testcontainers.qdrant import QdrantContainer
+
+        with QdrantContainer("qdrant/qdrant:v1.16.0") as container:
+            yield f"http://{container.rest_host_address}"
+    else:
+        pytest.skip("no Qdrant server: set HARDWON_TEST_QDRANT_URL, or start Docker")
+
+
+@pytest.fixture(params=["edge", "local mode", "http stand-in", "server"])
+def collection(request, tmp_path):
+    if request.param == "edge":
+        yield EmbeddedCollection(tmp_path / "qdrant")
+    elif request.param == "local mode":
+        yield ServerCollection(QdrantClient(":memory:"), "test", "memory")
+    elif request.param == "http stand-in":
+        with qdrant_stand_in() as stand_in:
+            yield ServerCollection.at(stand_in.url, None, "test")
+    else:
+        url = request.getfixturevalue("server_url")
+        yield (on_server := ServerCollection.at(url, None, f"test-{uuid.uuid4().hex}"))
+        on_server.drop()
+
+
+def name(number):
+    return str(uuid.UUID(int=number))
+
+
+def point(number, revision=0, dense=None, sparse=None, **payload):
+    return Point(name(number), revision, {"id": str(number)} | payload, dense, sparse)
+
+
+def towards(*start):
+    return [*start, *[0.0] * (DENSE_SIZE - len(start))]
+
+
+def test_points_outlive_the_opening_but_not_a_drop(collection):
+    with collection.open() as points:
+        points.upsert([point(1, text='é\n"')])
+    with collection.open() as points:
+        assert points.retrieve([name(1), name(2)]) == [{"id": "1", "text": 'é\n"', "revision": 0}]
+    collection.drop()
+    with collection.open() as points:
+        assert points.retrieve([name(1)]) == []
+
+
+def test_only_a_higher_revision_overwrites(collection):
+    with collection.open() as points:
+        points.upsert([point(1, 5, by="first"), point(2, 5, by="first"), point(3, 5, by="first")])
+        points.upsert([point(number, number + 3, by="second") for number in (1, 2, 3, 4)])
+        writers = {found["id"]: found["by"] for found in points.scroll({})}
+    assert writers == {"1": "first", "2": "first", "3": "second", "4": "second"}
+
+
+def test_scrolling_passes_every_match_once(collection):
+    with collection.open() as points:
+        points.upsert([point(n, tenant="ab"[n % 2], cites=["x", str(n)]) for n in range(1100)])
+        found = [int(payload["id"]) for payload in points.scroll({"tenant": ["a"]})]
+        assert sorted(found) == list(range(0, 1100, 2))
+        both = points.scroll({"tenant": ["b", "c"], "cites": ["7", "8"]})
+        assert [payload["id"] for payload in both] == ["7"]
+
+
+def test_dense_search_ranks_by_cosine_within_the_filter(collection):
+    with collection.open() as points:
+        points.upsert(
+            [
+                point(1, dense=towards(3.0, 4.0), tenant="a"),
+                point(2, dense=towards(2.0), tenant="a"),
+                point(3, dense=towards(1.0), tenant="b"),
+                point(4, tenant="a"),
+            ]
+        )
+        hits = points.search(towards(1.0), {"tenant": ["a"]}, limit=5)
+    assert [(hit["id"], round(score, 3)) for hit, score in hits] == [("2", 1.0), ("1", 0.6)]
+
+
+def test_keyword_search_favours_rare_words_and_needs_a_match(collection):
+    words = {1: 10, 2: 10, 3: 10, 4: 20, 5: 30}
+    with collection.open() as points:
+        points.upsert([point(n, sparse=Sparse([word], [1.0])) for n, word in words.items()])
+        hits = [hit["id"] for hit, _ in points.search(Sparse([10, 20], [1.0, 1.0]), {}, limit=9)]
+    assert (hits[0], sorted(hits)) == ("4", ["1", "2", "3", "4"])
+
+
+def test_a_new_revision_leaves_no_old_vector_behind(collection):
+    with collection.open() as points:
+        points.upsert([point(1, 1, dense=towards(1.0))])
+        points.upsert([point(1, 2)])
+        assert points.search(towards(1.0), {}, limit=5) == []

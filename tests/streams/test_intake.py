@@ -1,0 +1,135 @@
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from hardwon.schemas.errors import BadRecordError
+from hardwon.schemas.stream import StreamKey
+from hardwon.streams.intake import LARGEST_RECORD, admit
+from hardwon.streams.trimming import LARGEST_KEPT
+
+NOW = datetime(2026, 5, 1, tzinfo=UTC)
+
+
+def admitted(position="line 1", **fields):
+    return admit(json.dumps({"task": "Ship"} | fields).encode(), position)
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        (b'{"task": "x"', "not JSON"),
+        (b"", "not JSON"),
+        (b'["task"]', "not a JSON object"),
+        (b'{"task": "caf\xe9"}', "not UTF-8, at byte 14"),
+        (b'{"id": "a"}', "needs one of task, text"),
+        (b'{"task": "x", "time": "yesterday"}', "time:"),
+        (b'{"task": "x", "time": "0001-01-01T00:00:00+09:00"}', "out of range"),
+        (b'{"steps": [{"args": {}}]}', "steps.0.action"),
+        (b'{"task": "x", "outcome": {"success": "maybe"}}', "outcome.success"),
+        (b'{"task": "x", "outcome": {"score": NaN}}', "outcome.score"),
+        (b'{"task": "x", "visibility": "team"}', "no team is named"),
+        (b'{"task": "x", "visibility": "private"}', "visibility:"),
+        (b'{"task": "x", "tenant": ""}', "tenant:"),
+        (b'{"task": "x", "tenant": "a", "Tenant": "b"}', "given twice"),
+        (b'{"type": "outcome", "outcome": {}}', "episode:"),
+        (b'{"task": "x", "context": {"a": ' + b"[" * 150 + b"]" * 150 + b"}}", "levels deep"),
+    ],
+)
+def test_a_bad_record_is_refused_with_its_cause(raw, cause):
+    with pytest.raises(BadRecordError, match=cause):
+        admit(raw, "line 1")
+
+
+@pytest.mark.parametrize(
+    "slip", ["tennant", "tenat", "tenant_id", "tenantId", "taem", "teams", "team ", "visiblity"]
+)
+def test_a_near_miss_of_an_audience_field_is_refused(slip):
+    with pytest.raises(BadRecordError, match="did you mean"):
+        admitted(**{slip: "acme"})
+
+
+def test_letter_case_is_no_near_miss_and_keeps_the_record_private():
+    record = admitted(Tenant="acme", TEAM="sales", Visibility="Team", colour="ignored")
+    assert record.key == StreamKey(tenant="acme", team="sales", topic=None)
+
+
+def test_a_team_that_shares_its_episodes_feeds_the_tenants_stream():
+    assert admitted(team="sales", team_id=7).key.team is None
+
+
+def test_a_time_with_no_zone_is_utc():
+    assert admitted(time="2026-05-01T00:00:00").record.time == NOW
+    assert admitted(time="2026-05-01T02:00:00+02:00").record.time == NOW
+
+
+def test_the_default_id_depends_on_the_line_only_where_there_is_no_time():
+    time = NOW.isoformat()
+    assert admitted("line 1", time=time).record.id == admitted("line 2", time=time).record.id
+    assert admitted("line 1").record.id != admitted("line 2").record.id
+
+
+def test_the_time_of_reading_is_kept_but_changes_neither_hash():
+    first, again = admitted().row(NOW), admitted().row(NOW + timedelta(days=1))
+    assert first[:2] == again[:2]
+    assert json.loads(first.json)["time"] == "2026-05-01T00:00:00Z"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"action": "read", "result": "start" + "é" * 2_000_000 + "end"}],
+        [{"action": "read", "result": f"start {n} end"} for n in range(100_000)],
+    ],
+    ids=["one long result", "many steps"],
+)
+def test_a_large_episode_is_trimmed_and_is_the_same_when_it_comes_through_kafka(steps):
+    record = admitted(steps=steps, outcome={"success": True})
+    assert record.is_trimmed
+    assert len(record.json.encode()) <= LARGEST_KEPT
+    assert record.record.success
+    assert record.record.steps[-1].result.endswith("end")
+    assert admit(record.json.encode(), "offset 9").row(NOW) == record.row(NOW)
+
+
+def test_a_record_past_the_limit_is_refused():
+    with pytest.raises(BadRecordError, match="larger than 16 MiB"):
+        admitted(text="x" * LARGEST_RECORD)
+
+
+@pytest.mark.parametrize("before", ["key ", "line\n", "密钥", "="])
+@pytest.mark.parametrize(
+    "shape", ["sk-{}", "ghp_{}", "Bearer {}", "-----BEGIN PRIVATE KEY-----\n{}\n"]
+)
+def test_credentials_are_blanked(before, shape):
+    secret = "a1B2" * 10
+    text = admitted(text=before + shape.format(secret)).record.text
+    assert secret not in text
+    assert text.startswith(f"{before}[secret ")
+
+
+def test_a_name_that_merely_ends_like_a_key_is_kept():
+    assert admitted(id="task-0123456789abcdef0123456789").record.id.endswith("0123456789")
+
+
+def test_mangled_records_are_admitted_or_refused_but_never_crash():
+    whole = json.dumps(
+        {
+            "id": "a",
+            "time": "2026-01-01T00:00:00Z",
+            "context": {"n": 1.5},
+            "steps": [{"action": "a", "args": {"x": [1, None]}, "error": {"code": 5}}],
+            "outcome": {"success": True, "score": 1},
+        }
+    ).encode()
+    chance, outcomes = random.Random(0), set()
+    for _ in range(3000):
+        raw = bytearray(whole)
+        for _ in range(chance.randint(1, 3)):
+            raw[chance.randrange(len(raw))] = chance.choice(b'{}[]",:0e9-n\\\xff ')
+        try:
+            outcomes.add(type(admit(bytes(raw), "line 1").row(NOW)).__name__)
+        except BadRecordError:
+            outcomes.add("refused")
+    assert outcomes == {"Row", "refused"}

@@ -1,0 +1,74 @@
+import random
+import sqlite3
+
+import pytest
+
+from hardwon.schemas.stream import Batch, Row, StreamKey
+from hardwon.schemas.tally import Tally
+from hardwon.streams.dedup import Deduplicator
+from hardwon.streams.state import SqliteState
+from hardwon.streams.windows import Windows, next_trigger
+
+KEY = StreamKey(tenant="acme", team=None, topic="deploys")
+
+
+@pytest.fixture
+def state():
+    return SqliteState(sqlite3.connect(":memory:"))
+
+
+def rows(numbers):
+    return [Row(number, number, "{}") for number in numbers]
+
+
+def test_windows_start_at_ten_and_grow_to_a_limit():
+    assert [next_trigger(count) for count in (0, 9, 10, 50, 62)] == [10, 10, 20, 62, 77]
+    late = next_trigger(10**9)
+    assert next_trigger(late) - late == 5_000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_triggers_depend_on_order_alone_not_on_batching_repeats_or_restarts(state, seed):
+    chance, forwarded, fired_at, sent = random.Random(seed), [], [], 0
+    while sent < 100:
+        start, sent = max(0, sent - chance.randint(0, 5)), min(100, sent + chance.randint(1, 30))
+        for batch in Windows(state).add(Batch(key=KEY, rows=rows(range(start, sent))), 0, Tally()):
+            forwarded += batch.rows
+            fired_at += [len(forwarded)] if batch.trigger == "count" else []
+    assert forwarded == rows(range(100))
+    assert fired_at == [10, 20, 30, 40, 50, 62, 77, 96]
+
+
+def test_a_quiet_window_fires_once(state):
+    windows = Windows(state, idle_seconds=5, period_seconds=100)
+    windows.add(Batch(key=KEY, rows=rows([1])), 0, Tally())
+    assert [[batch.trigger for batch in windows.due(now)] for now in (4, 5, 6)] == [
+        [],
+        ["idle"],
+        [],
+    ]
+
+
+def test_a_window_that_is_never_quiet_fires_by_its_period(state):
+    windows, fired = Windows(state, idle_seconds=5, period_seconds=10), []
+    for now in range(0, 16, 4):
+        windows.add(Batch(key=KEY, rows=rows([now])), now, Tally())
+        fired += [(now, batch.trigger) for batch in windows.due(now)]
+    assert fired == [(12, "period")]
+
+
+def test_a_repeat_with_other_content_is_counted_and_another_stream_is_no_repeat(state):
+    seen, tally = Deduplicator(state, "seen", horizon=10, most_cached=0), Tally()
+    other = KEY.model_copy(update={"team": "sales"})
+    assert seen.keep_new(KEY, [Row(1, 1, "a"), Row(1, 1, "a")], tally) == [Row(1, 1, "a")]
+    assert seen.keep_new(other, [Row(1, 1, "a")], tally) == [Row(1, 1, "a")]
+    assert seen.keep_new(KEY, [Row(1, 2, "b")], tally) == []
+    assert (tally["duplicates"], tally["conflicts"]) == (2, 1)
+
+
+def test_state_stays_within_the_horizon(state):
+    seen = Deduplicator(state, "seen", horizon=10, most_cached=100)
+    for number in range(100):
+        seen.keep_new(KEY, rows([number]), Tally())
+    assert len(list(state.keys("seen/"))) == 11
+    assert seen.keep_new(KEY, rows([89, 90, 99]), Tally()) == rows([89])
