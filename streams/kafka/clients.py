@@ -1,5 +1,6 @@
 """Settings, spelled as confluent-kafka wants them."""
 
+import logging
 from typing import Any
 
 from hardwon.schemas.errors import UsageError
@@ -7,6 +8,10 @@ from hardwon.schemas.settings import KafkaSettings
 from hardwon.streams.kafka.topics import LARGEST_MESSAGE
 
 _LONGEST_STEP_MS = 3_600_000  # A job or an LLM call may hold a consumer's thread for long.
+
+# What librdkafka would print also reaches us as an error, and is reported once, from there.
+_quiet = logging.getLogger("librdkafka")
+_quiet.addHandler(logging.NullHandler())
 
 
 def connection_config(settings: KafkaSettings) -> dict[str, Any]:
@@ -17,6 +22,7 @@ def connection_config(settings: KafkaSettings) -> dict[str, Any]:
         "security.protocol": settings.kafka_security_protocol,
         "client.id": "hardwon",
         "log_level": 0,
+        "logger": _quiet,
         "enable.metrics.push": False,
     }
     files = {

@@ -27,39 +27,37 @@ def run_consolidate(
     """An error ends this call and all it holds. Call it again to start from the last commit."""
     topics = cluster.topics
     held: dict[int, _Partition] = {}
-    with ExitStack() as holdings:
 
-        def take_over(partitions: list[int]) -> None:
-            holdings.close()
-            held.clear()
-            held.update(
-                {p: _Partition(cluster, p, run_jobs, may_reflect, holdings) for p in partitions}
-            )
-            # 1. Fence each earlier owner. This also aborts whatever it had begun.
-            list(pool.map(_Partition.fence, held.values()))
-            # 2. Only now is the state final, and so are the offsets that the reader looks up next.
-            for message in cluster.read(
-                topics.state, dict.fromkeys(held, 0), cluster.ends(topics.state)
-            ):
-                held[message.partition() or 0].restore(message.key() or b"", message.value())
+    def take_over(partitions: list[int]) -> None:
+        holdings.close()
+        held.clear()
+        for number in partitions:
+            held[number] = _Partition(cluster, number, run_jobs, may_reflect, holdings)
+        # 1. Fence each earlier owner. This also aborts whatever it had begun.
+        list(pool.map(_Partition.fence, held.values()))
+        # 2. Only now is the state final, and so are the offsets that the reader looks up next.
+        starts, ends = dict.fromkeys(held, 0), cluster.ends(topics.state)
+        for message in cluster.read(topics.state, starts, ends):
+            held[message.partition() or 0].restore(message.key() or b"", message.value())
 
-        with (
-            Reader(cluster, topics.group("consolidate"), topics.jobs, take_over) as reader,
-            ThreadPoolExecutor(_MOST_AT_ONCE) as pool,
-        ):
-            while not stop.is_set():
-                taken = reader.take(_MOST_DELIVERIES)
-                deliveries = defaultdict(list)
-                for message in taken.messages:
-                    delivery = decode(DELIVERY.validate_json, message.value(), topics.jobs)
-                    deliveries[message.partition() or 0].append(delivery)
-                membership = reader.consumer.consumer_group_metadata()
-                steps = [
-                    pool.submit(held[p].step, deliveries[p], taken.offsets[p], membership, tally)
-                    for p in deliveries
-                ]
-                for step in steps:
-                    step.result()
+    with (
+        ExitStack() as holdings,
+        ThreadPoolExecutor(_MOST_AT_ONCE) as pool,
+        Reader(cluster, topics.group("consolidate"), topics.jobs, take_over) as reader,
+    ):
+        while not stop.is_set():
+            taken = reader.take(_MOST_DELIVERIES)
+            deliveries = defaultdict(list)
+            for message in taken.messages:
+                delivery = decode(DELIVERY.validate_json, message.value(), topics.jobs)
+                deliveries[message.partition() or 0].append(delivery)
+            membership = reader.consumer.consumer_group_metadata()
+            steps = [
+                pool.submit(held[number].step, its_own, taken.offsets[number], membership, tally)
+                for number, its_own in deliveries.items()
+            ]
+            for step in steps:
+                step.result()
 
 
 class _Partition:

@@ -1,8 +1,9 @@
 """A producer that cannot lose a record in silence."""
 
+from contextlib import suppress
 from typing import Any, Self
 
-from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from hardwon.schemas.errors import UnavailableError
 
@@ -19,7 +20,8 @@ class Sender:
 
     def __exit__(self, *_: object) -> None:
         self.producer.purge()
-        self.producer.close()
+        with suppress(KafkaException):  # A fenced producer raises its error once more.
+            self.producer.close()
 
     def send(self, topic: str, key: str | bytes | None, value: bytes | None, **more: Any) -> None:
         """Blocks while the queue is full. Raises if an earlier record was not delivered."""
@@ -46,5 +48,5 @@ class Sender:
         if failures := self._failures:
             self._failures = []
             raise UnavailableError(
-                f"Kafka did not take {len(failures)} records: {failures[0].str()}"
+                f"Kafka did not take {len(failures):,} of the records: {failures[0].str()}"
             )

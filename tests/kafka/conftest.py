@@ -1,0 +1,67 @@
+import os
+import shutil
+import uuid
+
+import pytest
+
+from hardwon.ops.local_broker import free_port, local_broker
+from hardwon.schemas.settings import KafkaSettings
+from hardwon.streams.kafka.cluster import Cluster
+from tests.kafka.workers import PARTITIONS, Worker
+from tests.support.docker import has_docker_engine
+
+
+def require_java(otherwise):
+    if not (shutil.which("java") and shutil.which("mvn")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(otherwise)
+
+
+@pytest.fixture(scope="session")
+def bootstrap(tmp_path_factory):
+    if given := os.environ.get("HARDWON_TEST_KAFKA_BOOTSTRAP"):
+        yield given
+    elif has_docker_engine():
+        from testcontainers.kafka import KafkaContainer
+
+        container = KafkaContainer().with_kraft()
+        container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
+        container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
+        with container:
+            yield container.get_bootstrap_server()
+    else:
+        require_java("no Kafka: set HARDWON_TEST_KAFKA_BOOTSTRAP, or get Docker, or Java and Maven")
+        with local_broker(tmp_path_factory.mktemp("kafka"), free_port()) as broker:
+            yield broker.bootstrap
+
+
+@pytest.fixture(autouse=True)
+def own_topics(home, monkeypatch):
+    monkeypatch.setenv("HARDWON_KAFKA_PREFIX", f"test-{uuid.uuid4().hex[:8]}.")
+    monkeypatch.setenv("HARDWON_KAFKA_PARTITIONS", str(PARTITIONS))
+    monkeypatch.setenv("HARDWON_KAFKA_SESSION_SECONDS", "6")
+    monkeypatch.setenv("HARDWON_METRICS_PORT", "0")
+
+
+@pytest.fixture
+def kafka(own_topics, bootstrap, monkeypatch):
+    """Points the settings at the broker. No topic exists yet."""
+    monkeypatch.setenv("HARDWON_KAFKA_BOOTSTRAP", bootstrap)
+
+
+@pytest.fixture
+def cluster(kafka):
+    return Cluster.connect(KafkaSettings())
+
+
+@pytest.fixture
+def start_worker(tmp_path):
+    workers = []
+
+    def start(*arguments):
+        workers.append(Worker(arguments, tmp_path / f"worker-{len(workers)}.log"))
+        return workers[-1]
+
+    yield start
+    for worker in workers:
+        worker.kill()
+        print(worker.log)  # Shown when a test fails.

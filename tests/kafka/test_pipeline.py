@@ -1,0 +1,145 @@
+import ipaddress
+import shutil
+
+import psutil
+import pytest
+
+from hardwon import BadRecordError, HardwonError, Publisher
+from hardwon.schemas.episode import Episode
+from tests.kafka.workers import read_all
+from tests.support.fleets import conditional_fleet, fleet, sides, split_outcomes, true_sides
+from tests.support.qdrant_stand_in import qdrant_stand_in
+from tests.support.scripted_llm import VERIFY_IN_EU
+
+
+def test_a_drain_gives_the_very_memories_that_learn_does(
+    kafka, hardwon, jsonl, start_worker, tmp_path, home
+):
+    def memories(*flags):
+        lines = hardwon("list", "--all", "--json", *flags).lines
+        return [line | {"recorded_at": None} for line in lines]
+
+    reversing = fleet(200) + fleet(200, effect=-0.6, first=200)
+    bare, outcomes = split_outcomes(fleet(150, topic="late"))
+    private = fleet(150, team="ops", visibility="team", id=None)
+    path = jsonl([*reversing, *bare, *private, *reversing[:50], *outcomes])
+    learned = hardwon("learn", path, "--json", "--home", tmp_path / "embedded").summary
+    assert hardwon("publish", path, "--json").summary["published"] == 900
+
+    drained = start_worker("--drain").finish()
+
+    assert drained == learned
+    assert len(expected := memories("--home", tmp_path / "embedded")) == 4
+    assert memories() == expected
+    shutil.rmtree(home / "qdrant")
+    hardwon("rebuild")
+    assert memories() == expected
+
+
+def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
+    kafka, request, hardwon, start_worker, monkeypatch, home
+):
+    def shows(episodes):
+        return [sides(m) for m in hardwon("list", "--json").lines] == [true_sides(episodes)]
+
+    monkeypatch.setenv("HARDWON_IDLE_SECONDS", "1")
+    worker = start_worker()
+    worker.wait_until(lambda: worker.partitions("batches"), "its first partitions")
+    cluster = request.getfixturevalue("cluster")
+    episodes = fleet(160)
+    bare, outcomes = split_outcomes(episodes)
+    with cluster.sender() as sender:
+        for bad in (b"{oops sk-" + b"a1" * 20, None):
+            sender.send(cluster.topics.episodes, "key", bad, partition=1)
+        sender.flush()
+    with Publisher() as publisher:
+        for record in [*map(Episode.model_validate, bare), *outcomes]:
+            publisher.publish(record)
+
+    worker.wait_until(lambda: shows(episodes), "a lesson that counts every episode")
+    assert hardwon("recall", "verify", "--json").lines[0]["kind"] == "model"
+
+    episodes += fleet(1, first=160)
+    idle_jobs = worker.metric("jobs", trigger="idle")
+    with Publisher() as publisher:
+        publisher.publish(episodes[-1])
+    worker.wait_until(lambda: shows(episodes), "the idle trigger")
+    assert worker.metric("jobs", trigger="idle") == idle_jobs + 1
+    assert worker.metric("jobs", trigger="count") > 5
+    assert (worker.metric("records_accepted"), worker.metric("records_rejected")) == (321, 2)
+    letter, empty = read_all(cluster, cluster.topics.dead_letters)
+    headers = {name: value.decode() for name, value in letter.headers()}
+    assert headers.pop("cause").startswith("not JSON")
+    assert headers == {"topic": cluster.topics.episodes, "partition": "1", "offset": "0"}
+    assert letter.value().startswith(b"{oops [secret ")
+    assert empty.value() is None
+
+    shutil.move(home / "qdrant", home / "lost")
+    worker.wait_until(lambda: shows(episodes), "the sink to fill a new collection")
+
+    parent = psutil.Process(worker.process.pid)
+    for process in [parent, *parent.children(recursive=True)]:
+        for connection in process.net_connections():
+            if connection.status == psutil.CONN_LISTEN:
+                assert ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:")).is_loopback
+    assert worker.stop()["accepted"] == 321
+
+
+def test_roles_run_apart_with_an_llm_a_period_and_a_qdrant_that_goes_away(
+    kafka, hardwon, jsonl, start_worker, llm, monkeypatch
+):
+    llm.propose(VERIFY_IN_EU)
+    monkeypatch.setenv("HARDWON_IDLE_SECONDS", "0")
+    monkeypatch.setenv("HARDWON_PERIOD_SECONDS", "2")
+    with qdrant_stand_in() as qdrant:
+        monkeypatch.setenv("HARDWON_QDRANT_URL", qdrant.url)
+        front = start_worker("--role", "intake", "--role", "window")
+        middle = start_worker("--role", "consolidate", "--role", "reflect")
+        sink = start_worker("--role", "sink")
+        sink.wait_until(lambda: sink.partitions("ledger"), "its first partitions")
+        middle.wait_until(lambda: middle.partitions("jobs"), "its first partitions")
+        qdrant.is_down = True
+        hardwon("publish", jsonl(conditional_fleet(150)))
+        middle.wait_until(lambda: middle.metric("memory_versions", kind="model"), "a lesson")
+        sink.wait_until(lambda: "HTTP 503" in sink.log, "the outage to show")
+        qdrant.is_down = False
+
+        (lesson,) = sink.wait_until(lambda: hardwon("list", "--json").lines, "the lesson")
+        hardwon("publish", jsonl(fleet(1, topic="trickle")))
+        middle.wait_until(lambda: middle.metric("jobs", trigger="period"), "the period trigger")
+
+    assert lesson["provenance"]["proposed_by"] == "scripted"
+    first, second = front.stop(), middle.stop()
+    assert (first["read"], first["jobs"], second["read"]) == (301, 0, 0)
+    assert second["llm_calls"] == len(llm.requests) < second["jobs"]
+
+
+def test_a_drain_waits_for_the_llm(kafka, hardwon, jsonl, start_worker, llm):
+    llm.propose(VERIFY_IN_EU)
+    llm.delay = 2
+    hardwon("publish", jsonl(conditional_fleet(99)))
+    assert start_worker("--drain").finish()["llm_calls"] == 2
+    (lesson,) = hardwon("list", "--json").lines
+    assert lesson["rule"]["when"] == [{"type": "context", "key": "region", "equals": "eu"}]
+
+
+def test_publish_names_bad_lines_and_sends_the_rest(cluster, hardwon, jsonl):
+    result = hardwon("publish", jsonl(["{oops", {"text": "x" * 5_000_000}]), "--json", status=1)
+    assert result.summary == {"read": 2, "published": 1, "rejected": 1}
+    assert "line 1: not JSON" in result.err
+    assert len(read_all(cluster, cluster.topics.episodes)) == 1
+
+
+def test_the_publisher_refuses_bad_records_at_once_and_use_after_closing(cluster):
+    with Publisher() as publisher:
+        for bad in ({"task": "x", "tennant": "acme"}, {"task": object()}):
+            with pytest.raises(BadRecordError):
+                publisher.publish(bad)
+    with pytest.raises(HardwonError, match="closed"):
+        publisher.publish({"task": "x"})
+    assert read_all(cluster, cluster.topics.episodes) == []
+
+
+def test_another_partition_count_is_refused(cluster, hardwon, monkeypatch):
+    monkeypatch.setenv("HARDWON_KAFKA_PARTITIONS", "9")
+    assert "has 4 partitions" in hardwon("worker", status=1).err

@@ -1,0 +1,80 @@
+"""A worker as its own process, and what can be seen of it from outside."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from urllib.request import urlopen
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.loopback import eventually
+
+PARTITIONS = 4
+
+
+class Worker:
+    def __init__(self, arguments, log_path):
+        command = [sys.executable, "-m", "hardwon", "worker", "--json", *map(str, arguments)]
+        self._log_path = log_path
+        with log_path.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log)
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    def wait_until(self, condition, what):
+        def holds():
+            assert self.process.poll() is None, f"the worker ended before {what}"
+            return condition()
+
+        return eventually(holds, what)
+
+    def partitions(self, topic):
+        assignments = re.findall(rf"reading \S+\.{topic}, partitions (\[.*\])", self.log)
+        return json.loads(assignments[-1]) if assignments else []
+
+    def metric(self, name, **labels):
+        url = self.wait_until(lambda: re.search(r"metrics at (\S+)", self.log), "/metrics")[1]
+        with urlopen(url) as response:
+            families = text_string_to_metric_families(response.read().decode())
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == f"hardwon_{name}_total" and labels.items() <= sample.labels.items()
+        )
+
+    def finish(self, status=0):
+        """Wait for its end, and return its summary."""
+        printed, _ = self.process.communicate(timeout=200)
+        assert self.process.returncode == status, self.log
+        assert "Traceback" not in self.log
+        return json.loads(printed) if printed else None
+
+    def stop(self):
+        self.process.terminate()
+        return self.finish()
+
+    def kill(self):
+        """SIGKILL, for it and for the Ray processes that it started."""
+        if self.process.poll() is None:
+            parent = psutil.Process(self.process.pid)
+            for process in [parent, *parent.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+
+
+def read_all(cluster, topic):
+    ends = cluster.ends(topic)
+    return list(cluster.read(topic, dict.fromkeys(ends, 0), ends))
+
+
+def lag(cluster, role, topic):
+    positions = cluster.positions(cluster.topics.group(role), topic)
+    return sum(cluster.ends(topic).values()) - sum(positions.values())
