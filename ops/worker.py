@@ -19,6 +19,7 @@ from hardwon.streams.kafka.drain import drain
 from hardwon.streams.kafka.intake import run_intake
 from hardwon.streams.kafka.reflect import run_reflect
 from hardwon.streams.kafka.sink import run_sink
+from hardwon.streams.kafka.window_process import run_window_process
 
 _RESTARTS_IN_A_DRAIN = 3
 
@@ -47,13 +48,10 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
         if "intake" in names:
             roles["intake"] = partial(run_intake, cluster, tally, stop)
         if "window" in names:
-            from hardwon.streams.kafka.window import run_window
-
             # A drain ends with a flush, and without timers it gives the same rules as `learn`.
-            idle, period = (
-                (0, 0) if until_drained else (settings.idle_seconds, settings.period_seconds)
-            )
-            roles["window"] = partial(run_window, cluster, idle, period, tally, stop)
+            idle = 0 if until_drained else settings.idle_seconds
+            period = 0 if until_drained else settings.period_seconds
+            roles["window"] = partial(run_window_process, settings, idle, period, tally, stop)
         if "consolidate" in names or "reflect" in names:
             ray = stack.enter_context(ray_driver.connect(settings.ray_address))
             if "consolidate" in names:

@@ -9,7 +9,6 @@ import logging
 import tempfile
 import time
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -31,18 +30,20 @@ _TICK_SECONDS = 0.2
 _STALL_SECONDS = 10
 _MOST_RECOVERED = 100
 _STOP_SECONDS = 10
+_LONGEST_REBALANCE_SECONDS = 300
 
 _logger = logging.getLogger(__name__)
 
 
 def run_window(cluster: Cluster, idle: float, period: float, tally: Tally, stop: Event) -> None:
-    """Any error ends this call and the Faust app. Call it again to start from the last commit."""
+    """Any error ends this call. Faust does not clean up after itself, so end the process too."""
 
     async def run(scratch: Path) -> None:
         await _WindowAgent(cluster, make_app(cluster, scratch), idle, period, tally).run(stop)
 
     with tempfile.TemporaryDirectory(prefix="hardwon-") as scratch:
-        asyncio.run(run(Path(scratch)))
+        # Not `asyncio.run`, which would wait for tasks of Faust's that ignore a cancellation.
+        asyncio.new_event_loop().run_until_complete(run(Path(scratch)))
 
 
 @dataclass
@@ -73,6 +74,7 @@ class _WindowAgent:
 
     async def run(self, stop: Event) -> None:
         starting = asyncio.create_task(self._app.start())
+        in_charge_at = time.monotonic()
         try:
             while not stop.is_set():
                 await asyncio.sleep(_TICK_SECONDS)
@@ -83,14 +85,16 @@ class _WindowAgent:
                 if starting.done() and self._is_in_charge():
                     async with self._turn:
                         await self._tick(await self._current_tenure())
+                    in_charge_at = time.monotonic()
+                elif time.monotonic() - in_charge_at > _LONGEST_REBALANCE_SECONDS:
+                    raise UnavailableError("Faust is stuck in a rebalance")
         except HardwonError:
             raise
         except Exception as error:
             raise UnavailableError(f"Faust stopped: {error!r}") from error
         finally:
             starting.cancel()
-            with suppress(Exception):
-                await asyncio.wait_for(self._app.stop(), _STOP_SECONDS)
+            await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_SECONDS)
 
     async def _consume(self, stream: "faust.StreamT[bytes]") -> None:
         async for event in stream.events():

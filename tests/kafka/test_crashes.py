@@ -39,7 +39,7 @@ def steady_traffic():
                     sent[topic] += fleet(2, effect=0.8, first=first, topic=topic)
                     for episode in sent[topic][-3:]:
                         publisher.publish(episode)
-                if stop.wait(0.15):
+                if stop.wait(0.25):
                     return
 
     with ThreadPoolExecutor() as pool:
@@ -88,10 +88,10 @@ def test_a_worker_paused_until_another_took_over_and_then_woken(
     with steady_traffic() as sent:
         sleeper = start_worker()
         wait_until_mid_stream(sleeper, cluster)
-        sleeper.process.send_signal(signal.SIGSTOP)
+        sleeper.signal_all(signal.SIGSTOP)
         heir = start_worker("--home", tmp_path / "heir")
         heir.wait_until(lambda: shares(heir) == [4, 4] and heir.metric("jobs"), "the takeover")
-        sleeper.process.send_signal(signal.SIGCONT)
+        sleeper.signal_all(signal.SIGCONT)
         sleeper.wait_until(lambda: shares(sleeper) == [2, 2], "the sleeper to rejoin")
         accepted = sleeper.metric("records_accepted")
         sleeper.wait_until(lambda: sleeper.metric("records_accepted") > accepted, "its new work")
@@ -99,6 +99,20 @@ def test_a_worker_paused_until_another_took_over_and_then_woken(
     heir.stop()
     start_worker("--drain").finish()
     assert_exact(hardwon, cluster, sent)
+
+
+def test_the_window_process_is_replaced_if_it_dies_and_ends_with_its_worker(
+    cluster, hardwon, jsonl, start_worker
+):
+    worker = start_worker("--role", "intake", "--role", "window")
+    worker.wait_until(lambda: worker.partitions("batches"), "its first partitions")
+    _, first = worker.processes()
+    first.kill()
+    hardwon("publish", jsonl(fleet(5)))
+    worker.wait_until(lambda: forwarded(cluster), "a second window process")
+    _, second = worker.processes()
+    worker.process.kill()
+    eventually(lambda: not second.is_running() or second.status() == "zombie", "the orphan", 30)
 
 
 def batch_of(episodes, trigger=None):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -59,13 +60,19 @@ class Worker:
         self.process.terminate()
         return self.finish()
 
+    def processes(self):
+        """Itself, its window process and its Ray."""
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def signal_all(self, number):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
     def kill(self):
-        """SIGKILL, for it and for the Ray processes that it started."""
         if self.process.poll() is None:
-            parent = psutil.Process(self.process.pid)
-            for process in [parent, *parent.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            self.signal_all(signal.SIGKILL)
         self.process.wait()
         self.process.stdout.close()
 
