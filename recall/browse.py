@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from hardwon.recall.access import visible_to_operator
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.errors import HardwonError
-from hardwon.schemas.memory import Evidence, Kind, Marker, Memory
-from hardwon.sinks.layout import LATEST, MARKER, VERSION, cited_experiences, marker_of, memory_of
+from hardwon.schemas.memory import Evidence, Kind, Marker, Memory, experience_id
+from hardwon.sinks.layout import LATEST, MARKER, VERSION, marker_of, memory_of
 from hardwon.sinks.points import Collection, Points, Where
 
 _SHORTEST_PREFIX = 4
@@ -43,7 +43,7 @@ def explain(collection: Collection, tenant: str, reference: str) -> Story:
         history = {**visible, "id": [memory.id]}
         versions = list(map(memory_of, points.scroll(history | {"record": [VERSION]})))
         markers = list(map(marker_of, points.scroll(history | {"record": [MARKER]})))
-        cited = cited_experiences(memory)
+        cited = [experience_id(memory.stream.id, id) for id in memory.provenance.episodes]
         kept = points.scroll({**visible, "record": [LATEST], "id": cited})
         episodes = {payload["id"]: memory_of(payload).episode for payload in kept}
     return Story(

@@ -10,13 +10,12 @@ from hardwon.recall.access import visible_to_agent
 from hardwon.schemas.episode import DEFAULT_TENANT
 from hardwon.schemas.memory import Evidence, Grade, Kind, Memory
 from hardwon.sinks.embeddings import Embedder
-from hardwon.sinks.layout import LATEST, memory_of
-from hardwon.sinks.points import Collection, Payload, Points, Where
+from hardwon.sinks.layout import LATEST, memory_of, searchable_text
+from hardwon.sinks.points import Collection, Payload, Points, Sparse, Where
 
 _LESSON_KINDS = [kind for kind in get_args(Kind) if kind != "experience"]
 _DEPTH = 50
-_LIKE_EXPERIENCES = 5
-_EXPERIENCES_SHOWN = 2
+_MOST_EXPERIENCES = 2
 _LEAST_SIMILARITY = 0.2
 _FUSION_DAMPING = 10
 _BYTES_PER_TOKEN = 3.5
@@ -47,32 +46,42 @@ def recall(collection: Collection, embedder: Embedder, query: Query) -> list[Mem
             rankings.append([hit for hit, similarity in near if similarity >= _LEAST_SIMILARITY])
         if keywords:
             rankings.append([hit for hit, _ in points.search(keywords, lessons, _DEPTH)])
-            alike = points.search(keywords, scope | {"kind": ["experience"]}, _LIKE_EXPERIENCES)
-            experiences = [hit for hit, score in alike if score >= alike[0][1] / 2]
-            rankings.append(_citing(points, lessons, experiences))
+            alike = points.search(keywords, scope | {"kind": ["experience"]}, _DEPTH)
+            experiences = _likest([hit for hit, _ in alike], keywords, embedder)
+            rankings.append(_learned_on(points, lessons, experiences))
         # Whoever names a topic wants its lessons, even those that share no word with the query.
-        rest = _strongest_first(points.scroll(lessons)) if query.topic else []
+        rest = _surest_first(points.scroll(lessons)) if query.topic else []
     found = {hit["id"]: hit for hit in [*_fuse(rankings), *rest]}
     if query.min_grade == "observed":
-        found |= {hit["id"]: hit for hit in experiences[:_EXPERIENCES_SHOWN]}
+        found |= {hit["id"]: hit for hit in experiences}
     return _within_budget(map(memory_of, list(found.values())[: query.limit]), query.budget)
 
 
-def _citing(points: Points, lessons: Where, experiences: list[Payload]) -> list[Payload]:
-    """Lessons that were learned on like tasks. A task rarely shares words with its lesson."""
+def _likest(experiences: list[Payload], keywords: Sparse, embedder: Embedder) -> list[Payload]:
+    """Those that have the most of the query's words. BM25 alone lets one rare word decide."""
+
+    def shared(hit: Payload) -> int:
+        words = embedder.keywords(searchable_text(memory_of(hit)))
+        return len(set(keywords.indices).intersection(words.indices if words else ()))
+
+    return sorted(experiences, key=shared, reverse=True)[:_MOST_EXPERIENCES]
+
+
+def _learned_on(points: Points, lessons: Where, experiences: list[Payload]) -> list[Payload]:
+    """The lessons of the stream that had the likest task. A task rarely shares their words."""
     if not experiences:
         return []
-    order = {experience["id"]: rank for rank, experience in enumerate(experiences)}
-    citing = _strongest_first(points.scroll({**lessons, "cites": list(order)}))
-    return sorted(citing, key=lambda hit: min(order.get(id, _DEPTH) for id in hit["cites"]))
+    return _surest_first(points.scroll({**lessons, "stream": [experiences[0]["stream"]]}))
 
 
-def _strongest_first(hits: Iterable[Payload]) -> list[Payload]:
-    def assured_effect(hit: Payload) -> float:
-        evidence = memory_of(hit).evidence
-        return min(map(abs, evidence.interval)) if isinstance(evidence, Evidence) else 0.0
+def _surest_first(hits: Iterable[Payload]) -> list[Payload]:
+    def sureness(hit: Payload) -> float:
+        if not isinstance(evidence := memory_of(hit).evidence, Evidence):
+            return 0.0
+        low, high = evidence.interval
+        return abs(evidence.effect) / max(high - low, 0.001)
 
-    return sorted(hits, key=lambda hit: (-assured_effect(hit), hit["id"]))
+    return sorted(hits, key=lambda hit: (-sureness(hit), hit["id"]))
 
 
 def _fuse(rankings: list[list[Payload]]) -> list[Payload]:

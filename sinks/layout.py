@@ -1,8 +1,9 @@
 """How memories and markers lie in Qdrant: a few fields to filter by, and the record as JSON."""
 
 import uuid
+from collections.abc import Iterator
 
-from hardwon.schemas.memory import LedgerEntry, Marker, Memory, experience_id
+from hardwon.schemas.memory import LedgerEntry, Marker, Memory
 from hardwon.schemas.stored import FORMAT_VERSION
 from hardwon.sinks.points import Payload, Point
 
@@ -40,12 +41,27 @@ def latest_payload(memory: Memory) -> Payload:
         "topic": memory.topic,
         "grade": memory.evidence.grade,
         "statement": memory.statement,
-        "cites": cited_experiences(memory),
+        "stream": memory.stream.id,
     }
 
 
-def cited_experiences(memory: Memory) -> list[str]:
-    return [experience_id(memory.stream.id, episode) for episode in memory.provenance.episodes]
+def searchable_text(memory: Memory) -> str:
+    """What a memory is about. Not its statement, most of whose words all lessons share."""
+    if memory.rule:
+        predicates = [memory.rule.behaviour, *memory.rule.when, *memory.rule.unless]
+        terms = dict.fromkeys(term for p in predicates for term in _terms(p.model_dump()))
+        return f"{memory.topic or ''}: {', '.join(terms)}"
+    return (memory.episode and (memory.episode.task or memory.episode.text)) or memory.statement
+
+
+def _terms(predicate: dict[str, object]) -> Iterator[str]:
+    for name, value in predicate.items():
+        if isinstance(value, dict):
+            yield from _terms(value)
+        elif name == "first":
+            yield "start"
+        elif name != "type" or value == "error":
+            yield str(value)
 
 
 def memory_of(payload: Payload) -> Memory:

@@ -10,7 +10,17 @@ DENSE = "meaning"
 SPARSE = "keywords"
 DENSE_SIZE = 384
 REVISION = "revision"
-INDEXED_FIELDS = ("record", "id", "tenant", "audience", "topic", "kind", "status", "grade", "cites")
+INDEXED_FIELDS = (
+    "record",
+    "id",
+    "tenant",
+    "audience",
+    "topic",
+    "kind",
+    "status",
+    "grade",
+    "stream",
+)
 
 Payload = dict[str, Any]
 Where = Mapping[str, Sequence[str]]

@@ -1,18 +1,23 @@
 """Keeps Qdrant in step with a ledger. Writing an entry twice, or out of order, does no harm."""
 
-import re
 import uuid
 from collections.abc import Iterable, Sequence
 
 from hardwon.schemas.memory import LedgerEntry, Memory
 from hardwon.schemas.stored import FORMAT_VERSION, require_readable
 from hardwon.sinks.embeddings import Embedder
-from hardwon.sinks.layout import LATEST, history_point, latest_payload, memory_of, point_id
+from hardwon.sinks.layout import (
+    LATEST,
+    history_point,
+    latest_payload,
+    memory_of,
+    point_id,
+    searchable_text,
+)
 from hardwon.sinks.ledger import Ledger
 from hardwon.sinks.points import REVISION, Collection, Point, Points
 
 _IDENTITY = point_id("identity")
-_FIGURES = re.compile(r": \d+% succeeded with it \(.*$")
 
 
 class Projection:
@@ -64,7 +69,7 @@ class Projection:
     def _latest(self, memories: Iterable[Memory]) -> list[Point]:
         points = []
         for memory in memories:
-            text = _searchable(memory)
+            text = searchable_text(memory)
             is_lesson = memory.kind != "experience" and memory.status == "active"
             (dense,) = self.embedder.meanings([text]) if is_lesson else [None]
             # With a vector, a version outranks itself without one, and nothing else.
@@ -72,12 +77,6 @@ class Projection:
             name, payload = point_id(f"latest/{memory.id}"), latest_payload(memory)
             points.append(Point(name, revision, payload, dense, self.embedder.keywords(text)))
         return points
-
-
-def _searchable(memory: Memory) -> str:
-    """What a memory is about, less the figures, whose words all lessons share."""
-    about = memory.episode and (memory.episode.task or memory.episode.text)
-    return about or f"{memory.topic or ''}: {_FIGURES.sub('', memory.statement)}"
 
 
 def _identity(points: Points) -> str:

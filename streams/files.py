@@ -45,6 +45,8 @@ def read_lines(path: Path) -> Iterator[Line]:
             is_seekable = file.seekable()
             for number, content in enumerate(_lines(file), 1):
                 content = content.removeprefix(codecs.BOM_UTF8)
+                if number == 1 and content.strip() == b"[":
+                    raise HardwonError(f"{path} is a JSON array: `jq -c '.[]'` gives one a line")
                 if content.strip(b" \t\r\n\x1a"):
                     yield Line(number, content, file.tell() if is_seekable else 0)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:

@@ -75,10 +75,10 @@ def test_only_a_higher_revision_overwrites(collection):
 
 def test_scrolling_passes_every_match_once(collection):
     with collection.open() as points:
-        points.upsert([point(n, tenant="ab"[n % 2], cites=["x", str(n)]) for n in range(1100)])
+        points.upsert([point(n, tenant="ab"[n % 2], tags=["x", str(n)]) for n in range(1100)])
         found = [int(payload["id"]) for payload in points.scroll({"tenant": ["a"]})]
         assert sorted(found) == list(range(0, 1100, 2))
-        both = points.scroll({"tenant": ["b", "c"], "cites": ["7", "8"]})
+        both = points.scroll({"tenant": ["b", "c"], "tags": ["7", "8"]})
         assert [payload["id"] for payload in both] == ["7"]
 
 
