@@ -4,11 +4,14 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 from typing import Any
+from urllib.parse import urlsplit
 
 from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.consolidators.reflection import reflect
@@ -18,6 +21,7 @@ from hardwon.schemas.settings import Llm
 from hardwon.schemas.stream import Proposals
 
 _ROWS_PER_TASK = 2_000
+_CONNECT_SECONDS = 10
 _OBJECT_STORE_BYTES = 512 << 20
 
 # Ray would otherwise report usage, and copy the working folder when started under `uv run`.
@@ -27,7 +31,10 @@ _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 class RayDriver:
-    """Each method blocks until its tasks are done, and may be called from any thread."""
+    """Each method blocks until its tasks are done or `stop` is set. Any thread may call it."""
+
+    def __init__(self, stop: Event) -> None:
+        self._stop = stop
 
     def consolidate_each(self, jobs: Sequence[Job]) -> list[JobResult | JobFailure]:
         done = self._gather(consolidate_each, [(pack,) for pack in _packs(jobs)], cpus=1)
@@ -46,14 +53,19 @@ class RayDriver:
 
         try:
             task = ray.remote(num_cpus=cpus)(function)
-            return list(ray.get([task.remote(*arguments) for arguments in calls]))
+            results = [task.remote(*arguments) for arguments in calls]
+            while not self._stop.is_set():
+                _, unfinished = ray.wait(results, num_returns=len(results), timeout=0.5)
+                if not unfinished:
+                    return list(ray.get(results))
+            raise UnavailableError("stopped while Ray tasks ran")
         except (ray.exceptions.RayError, ConnectionError) as error:
-            cause = str(error).strip().splitlines()[-1]
+            cause = str(error).strip().rpartition("\n")[2]
             raise UnavailableError(f"a Ray task was lost: {cause}") from error
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[RayDriver]:
+def connect(address: str | None, stop: Event | None = None) -> Iterator[RayDriver]:
     """Join a cluster, or start one of a single node. Call it from the main thread."""
     os.environ.update(_ALWAYS if address else _ALWAYS | _LOCAL)
     import ray
@@ -64,7 +76,7 @@ def connect(address: str | None) -> Iterator[RayDriver]:
             _join(address)
         else:
             _start(scratch)
-        yield RayDriver()
+        yield RayDriver(stop or Event())
     finally:
         ray.shutdown()
         shutil.rmtree(scratch, ignore_errors=True)
@@ -74,9 +86,13 @@ def _join(address: str) -> None:
     import ray
 
     try:
+        # Ray itself would go on trying for many minutes.
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if place.hostname and place.port:
+            socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(f"cannot reach Ray at {address}: {cause}") from error
 
 

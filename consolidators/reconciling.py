@@ -93,10 +93,10 @@ def _start_of(runs: Runs, finding: Finding, versions: Versions) -> datetime:
 
 
 def _is_for_some_tasks(runs: Runs, finding: Finding) -> bool:
-    """Whether most repeated tasks never see this step. The evidence says nothing about those."""
-    rule = finding.rule
+    """Whether the step keeps to some tasks. The evidence says nothing about the others."""
+    rule, among = finding.rule, finding.comparison.among
     if rule.effect == "hurts" or not isinstance(rule.behaviour, StepPredicate):
         return False
-    repeated = np.bincount(runs.tasks)[runs.tasks] >= 5
-    tasks_with = np.unique(runs.tasks[repeated & finding.taken])
-    return 2 * len(tasks_with) < len(np.unique(runs.tasks[repeated & finding.comparison.among]))
+    share = finding.taken.sum() / among.sum()
+    by_chance = (1 - (1 - share) ** np.bincount(runs.tasks[among])).sum()
+    return bool(len(np.unique(runs.tasks[finding.taken])) < 0.75 * by_chance)

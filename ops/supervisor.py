@@ -34,7 +34,7 @@ class Supervisor:
         while not self.was_signalled and not self.stop.wait(0.2):
             pass
         self.stop.set()
-        # A role that is deep in a job is left behind. Its step was not committed, and is redone.
+        # A role that waits for a dead broker is left behind. Its step is redone after a restart.
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))

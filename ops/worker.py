@@ -53,7 +53,7 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
             period = 0 if until_drained else settings.period_seconds
             roles["window"] = partial(run_window_process, settings, idle, period, tally, stop)
         if "consolidate" in names or "reflect" in names:
-            ray = stack.enter_context(ray_driver.connect(settings.ray_address))
+            ray = stack.enter_context(ray_driver.connect(settings.ray_address, stop))
             if "consolidate" in names:
                 run_jobs, may_reflect = ray.consolidate_each, llm is not None
                 roles["consolidate"] = partial(

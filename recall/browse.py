@@ -19,7 +19,7 @@ class Story(BaseModel):
     versions: list[Memory]
     markers: list[Marker]
     episodes: list[Episode]
-    """Those that the latest version cites."""
+    """Those that the latest version cites, then those that only earlier ones did."""
 
 
 def list_memories(
@@ -43,12 +43,14 @@ def explain(collection: Collection, tenant: str, reference: str) -> Story:
         history = {**visible, "id": [memory.id]}
         versions = list(map(memory_of, points.scroll(history | {"record": [VERSION]})))
         markers = list(map(marker_of, points.scroll(history | {"record": [MARKER]})))
-        cited = [experience_id(memory.stream.id, id) for id in memory.provenance.episodes]
+        versions.sort(key=lambda version: version.version)
+        sources = [id for version in [memory, *versions] for id in version.provenance.episodes]
+        cited = [experience_id(memory.stream.id, id) for id in dict.fromkeys(sources)]
         kept = points.scroll({**visible, "record": [LATEST], "id": cited})
         episodes = {payload["id"]: memory_of(payload).episode for payload in kept}
     return Story(
         memory=memory,
-        versions=sorted(versions, key=lambda version: version.version),
+        versions=versions,
         markers=sorted(markers, key=lambda marker: marker.version),
         episodes=[episode for id in cited if (episode := episodes.get(id))],
     )

@@ -77,7 +77,7 @@ def worker(
     if as_json:
         terminal.print_json(tally.totals())
     else:
-        views.show_tally(tally)
+        views.show_tally(tally, "Records through this worker")
     if drain and (tally["rejected"] or tally["job_failures"] or tally["llm_failures"]):
         raise typer.Exit(1)
 

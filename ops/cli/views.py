@@ -38,16 +38,16 @@ def show_barren(surveys: Mapping[StreamKey, Survey]) -> None:
         _item(Text("·"), Text(f"and {len(surveys) - _MOST_BARREN_SHOWN:,} more"))
 
 
-def show_tally(tally: Tally) -> None:
-    parts = [f"{tally['accepted']:,} new", _count(tally["duplicates"], "duplicate")]
+def show_tally(tally: Tally, opening: str) -> None:
+    parts = [f"{tally['accepted']:,} new", counted(tally["duplicates"], "duplicate")]
     if tally["conflicts"]:
         parts[-1] += f" ({tally['conflicts']:,} with other content; the first was kept)"
     parts.append(f"{tally['rejected']:,} rejected")
     if tally["trimmed"]:
         parts.append(f"{tally['trimmed']:,} trimmed")
-    line = f"Read {_count(tally['read'], 'record')}: {', '.join(parts)}."
+    line = f"{opening}: {', '.join(parts)}."
     if tally["llm_calls"]:
-        line += f" {_count(tally['llm_calls'], 'LLM call')}, {tally['llm_failures']:,} failed."
+        line += f" {counted(tally['llm_calls'], 'LLM call')}, {tally['llm_failures']:,} failed."
     out.print(line)
 
 
@@ -128,7 +128,7 @@ def _details(memory: Memory) -> str:
         parts.append(_effect(evidence))
         if evidence.adjusted_for:
             parts.append(f"adjusted for {', '.join(evidence.adjusted_for)}")
-        parts.append(f"{_count(evidence.agents, 'agent')}, {_count(evidence.tasks, 'task')}")
+        parts.append(f"{counted(evidence.agents, 'agent')}, {counted(evidence.tasks, 'task')}")
     else:
         parts.append(f"episode {', '.join(memory.provenance.episodes)}")
     return " · ".join([*parts, f"{memory.id}@{memory.version}"])
@@ -151,14 +151,14 @@ def _why_nothing(survey: Survey) -> str:
     if not survey.episodes:
         return "no episode has been consolidated."
     if not judged:
-        return f"{_count(survey.episodes, 'episode')}, none with `outcome.success`."
-    episodes = _count(judged, "judged episode")
+        return f"{counted(survey.episodes, 'episode')}, none with `outcome.success`."
+    episodes = counted(judged, "judged episode")
     if not (survey.successes and survey.failures):
         return f"{episodes}, and no {'failure' if survey.successes else 'success'} to compare with."
     if not survey.compared:
         return f"{episodes}; no behaviour has 10 like runs with it and 10 without."
-    return f"{episodes}; of {_count(survey.compared, 'behaviour')} compared, none clearly matters."
+    return f"{episodes}; of {counted(survey.compared, 'behaviour')} compared, none clearly matters."
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

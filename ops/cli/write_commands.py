@@ -31,7 +31,7 @@ def learn(
             terminal.print_json(lesson)
         terminal.print_json(inputs.tally.totals())
     else:
-        views.show_tally(inputs.tally)
+        views.show_tally(inputs.tally, f"Read {views.counted(inputs.tally['read'], 'record')}")
         views.show_memories(lessons)
         views.show_barren({key: s.survey for key, s in streams.items() if not s.beliefs.active})
     if inputs.is_faulty or inputs.tally["job_failures"] or inputs.tally["llm_failures"]:

@@ -1,5 +1,6 @@
 """Sends episodes and outcomes to Kafka, from an agent's own process."""
 
+import atexit
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ class Publisher:
             raise UsageError(f"wrong setting: {name_fields(error)}") from None
         self._cluster = Cluster.connect(settings)
         self._sender: Sender | None = self._cluster.sender()
+        atexit.register(self.close)  # A script that forgets to would lose what is still queued.
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +54,7 @@ class Publisher:
             self._sender.flush()
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         sender, self._sender = self._sender, None
         if sender:
             with sender:

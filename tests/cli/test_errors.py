@@ -46,6 +46,11 @@ def test_a_missing_qdrant_without_its_password(hardwon, jsonl, monkeypatch):
         assert "hunter2" not in line
 
 
+def test_a_missing_ray_cluster(hardwon, jsonl, monkeypatch):
+    monkeypatch.setenv("HARDWON_RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    assert "cannot reach Ray" in one_line(hardwon("learn", jsonl(fleet(1)), status=1))
+
+
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [

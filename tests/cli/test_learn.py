@@ -69,6 +69,21 @@ def test_a_reversal_supersedes_under_a_new_id(hardwon, jsonl):
     assert "reversed" in hardwon("explain", old["id"]).out
 
 
+def test_a_rule_that_loses_its_evidence_is_retracted_and_may_return(hardwon, jsonl):
+    def learn_outcomes(effect, time):
+        _, outcomes = split_outcomes(fleet(200, effect))
+        hardwon("learn", jsonl(outcome | {"time": time} for outcome in outcomes))
+        (memory,) = hardwon("list", "--all", "--json").lines
+        (story,) = hardwon("explain", memory["id"], "--json").lines
+        return memory["status"], {marker["reason"] for marker in story["markers"]}
+
+    hardwon("learn", jsonl(fleet(200)))
+    status, reasons = learn_outcomes(0, "2026-02-01")
+    assert (status, "unsupported" in reasons) == ("retracted", True)
+    status, reasons = learn_outcomes(0.6, "2026-03-01")
+    assert (status, "reinstated" in reasons) == ("active", True)
+
+
 @pytest.mark.parametrize("outcomes_first", [False, True])
 def test_outcomes_may_come_apart_from_their_episodes(hardwon, jsonl, outcomes_first):
     episodes = fleet(150)

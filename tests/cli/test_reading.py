@@ -79,7 +79,8 @@ def test_tenants_and_private_teams_see_only_their_own(hardwon, jsonl, recall):
 def test_explain_takes_the_start_of_an_id_and_shows_the_sources(hardwon, learned):
     lesson = hardwon("list", "--json").lines[0]
     (story,) = hardwon("explain", f"{lesson['id']}@1", "--json").lines
-    assert [episode["id"] for episode in story["episodes"]] == lesson["provenance"]["episodes"]
+    ever_cited = {id for version in story["versions"] for id in version["provenance"]["episodes"]}
+    assert {episode["id"] for episode in story["episodes"]} == ever_cited
     assert lesson["provenance"]["episodes"][0] in hardwon("explain", lesson["id"][:6]).out
 
 

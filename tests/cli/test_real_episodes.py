@@ -16,5 +16,5 @@ def test_learn_list_recall_and_explain(hardwon, real_episodes, name, least_rules
         advice = lesson["statement"].partition(": ")[0]
         assert lesson in hardwon("recall", advice, "--json").lines
         (story,) = hardwon("explain", lesson["id"], "--json").lines
-        assert len(story["episodes"]) == len(lesson["provenance"]["episodes"])
+        assert {e["id"] for e in story["episodes"]} >= set(lesson["provenance"]["episodes"])
     assert hardwon("learn", real_episodes(name), "--json").lines[:-1] == lessons

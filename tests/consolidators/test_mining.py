@@ -84,6 +84,15 @@ def test_one_lesson_in_several_guises_is_one_memory():
     assert advice(simulate(600, behave)) == ["Use `verify`"]
 
 
+def test_a_step_that_only_some_tasks_use_is_not_advised_for_all():
+    def behave(chance, task, agent):
+        if task >= 4:
+            return ["build"], 0.6
+        return (["build", "sign"], 0.9) if chance.random() < 0.6 else (["build"], 0.1)
+
+    assert advice(simulate(600, behave)) == ["Use `sign` when the task calls for it"]
+
+
 def test_an_argument_is_learned():
     def behave(chance, task, agent):
         mode = chance.choice(["canary", "all", "half"])
