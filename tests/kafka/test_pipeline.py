@@ -1,5 +1,7 @@
 import ipaddress
 import shutil
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -10,6 +12,7 @@ from tests.kafka.workers import read_all
 from tests.support.fleets import conditional_fleet, fleet, sides, split_outcomes, true_sides
 from tests.support.qdrant_stand_in import qdrant_stand_in
 from tests.support.scripted_llm import VERIFY_IN_EU
+from tests.test_docs import blocks
 
 
 def test_a_drain_gives_the_very_memories_that_learn_does(
@@ -77,8 +80,7 @@ def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
     shutil.move(home / "qdrant", home / "lost")
     worker.wait_until(lambda: shows(episodes), "the sink to fill a new collection")
 
-    parent = psutil.Process(worker.process.pid)
-    for process in [parent, *parent.children(recursive=True)]:
+    for process in worker.processes():
         for connection in process.net_connections():
             if connection.status == psutil.CONN_LISTEN:
                 assert ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:")).is_loopback
@@ -140,6 +142,18 @@ def test_the_publisher_refuses_bad_records_at_once_and_use_after_closing(cluster
     assert read_all(cluster, cluster.topics.episodes) == []
 
 
+def test_a_script_that_never_closes_its_publisher_loses_nothing(cluster):
+    script = "from hardwon import Publisher; Publisher().publish({'task': 'x'})"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert len(read_all(cluster, cluster.topics.episodes)) == 1
+
+
 def test_another_partition_count_is_refused(cluster, hardwon, monkeypatch):
     monkeypatch.setenv("HARDWON_KAFKA_PARTITIONS", "9")
     assert "has 4 partitions" in hardwon("worker", status=1).err
+
+
+def test_the_docs_example_publishes(cluster):
+    (example,) = blocks("docs/kafka.md", "python")
+    exec(example)
+    assert len(read_all(cluster, cluster.topics.episodes)) == 2
