@@ -25,6 +25,7 @@ def consolidate(job: Job) -> JobResult:
         beliefs.reflected_at = job.first_row + len(job.rows)
     successes = int(runs.success.sum())
     survey = Survey(
+        rows=len(job.rows),
         episodes=len(episodes),
         successes=successes,
         failures=len(runs) - successes,

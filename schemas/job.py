@@ -54,6 +54,7 @@ class ReflectionRequest(Stored):
 class Survey(BaseModel):
     """What a job had to work with, which explains why it found nothing."""
 
+    rows: int = 0
     episodes: int = 0
     successes: int = 0
     failures: int = 0

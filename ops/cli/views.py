@@ -148,8 +148,10 @@ def _sides(memory: Memory) -> tuple[str, str, str]:
 
 def _why_nothing(survey: Survey) -> str:
     judged = survey.successes + survey.failures
+    if not survey.rows:
+        return "no job has finished."
     if not survey.episodes:
-        return "no episode has been consolidated."
+        return "only outcomes so far. Each needs its episode's tenant, team, visibility and topic."
     if not judged:
         return f"{counted(survey.episodes, 'episode')}, none with `outcome.success`."
     episodes = counted(judged, "judged episode")

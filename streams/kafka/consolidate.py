@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from threading import Event
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
+from hardwon.schemas.errors import UnavailableError
 from hardwon.schemas.job import RunJobs
 from hardwon.schemas.stream import DELIVERY, Delivery
 from hardwon.schemas.tally import Tally
@@ -75,7 +76,13 @@ class _Partition:
         self._owner = Owner(self._state, run_jobs, may_reflect)
 
     def fence(self) -> None:
-        self._sender.producer.init_transactions(self._timeout)
+        try:
+            self._sender.producer.init_transactions(self._timeout)
+        except KafkaException as error:
+            raise UnavailableError(
+                f"Kafka starts no transaction ({error.args[0].str()}); with fewer than three "
+                "brokers, lower its transaction.state.log.replication.factor and .min.isr"
+            ) from error
 
     def restore(self, key: bytes, value: bytes | None) -> None:
         self._state.restore(key.decode(), value)
