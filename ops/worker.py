@@ -36,13 +36,11 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
     supervisor = Supervisor(_RESTARTS_IN_A_DRAIN if until_drained else None)
     stop = supervisor.stop
     roles: dict[str, Callable[[], None]] = {}
-    identity: Callable[[], str] = str
+    projection = open_projection(settings) if "sink" in names else None
     with ExitStack() as stack:
-        if "sink" in names:
-            projection = open_projection(settings)
+        if projection:
             projection.embed_missing()
             _warn_of_a_second_ledger(settings)
-            identity = projection.identity
             roles["sink"] = partial(run_sink, cluster, projection, tally, stop)
         stack.enter_context(serve_metrics(tally, settings.metrics_host, settings.metrics_port))
         if "intake" in names:
@@ -63,7 +61,7 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
                 ask = partial(ray.reflect_each, llm=llm)
                 roles["reflect"] = partial(run_reflect, cluster, ask, tally, stop)
         if until_drained:
-            roles["drain"] = partial(drain, cluster, names, identity, stop)
+            roles["drain"] = partial(drain, cluster, names, projection, stop)
         supervisor.run(roles)
     if until_drained and supervisor.was_signalled:
         raise HardwonError("stopped before the drain was done; nothing is lost, so run it again")

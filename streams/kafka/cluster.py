@@ -1,9 +1,9 @@
 """A Kafka cluster that answers, and has this installation's topics."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from confluent_kafka import (
     Consumer,
@@ -22,6 +22,8 @@ from hardwon.streams.kafka.sender import Sender
 from hardwon.streams.kafka.topics import Topics
 
 DEFAULT_PARTITIONS = 8
+
+T = TypeVar("T")
 
 Offsets = dict[int, int]
 """An offset for each partition."""
@@ -64,9 +66,12 @@ class Cluster:
         """Where the group would go on: at its commit, or else at the oldest record."""
         oldest = self._offsets(topic, OffsetSpec.earliest())
         asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, p) for p in oldest])
-        with self._errors_named():
+
+        def ask() -> list[TopicPartition]:
             answers = self._admin.list_consumer_group_offsets([asked], request_timeout=self.timeout)
-            commits = answers[group].result().topic_partitions
+            return list(answers[group].result().topic_partitions)
+
+        commits = self._patiently(ask)
         return {c.partition: max(c.offset, oldest[c.partition]) for c in commits}
 
     def read(self, topic: str, starts: Offsets, ends: Offsets) -> Iterator[Message]:
@@ -93,13 +98,27 @@ class Cluster:
                     del left[partition]
 
     def _offsets(self, topic: str, spec: OffsetSpec) -> Offsets:
-        with self._errors_named():
+        def ask() -> Offsets:
             count = len(self._admin.list_topics(topic, self.timeout).topics[topic].partitions)
+            if not count:
+                raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART))
             asked = {TopicPartition(topic, partition): spec for partition in range(count)}
-            if not asked:
-                raise UnavailableError(f"the topic {topic} is gone")
             answers = self._admin.list_offsets(asked, request_timeout=self.timeout)
             return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+        return self._patiently(ask)
+
+    def _patiently(self, ask: Callable[[], T]) -> T:
+        """A partition that is new, or has just moved, has no leader for a moment."""
+        deadline = time.monotonic() + self.timeout
+        with self._errors_named():
+            while True:
+                try:
+                    return ask()
+                except KafkaException:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def _ensure_topics(self) -> int:
         wanted, keyed = self.settings.kafka_partitions, self.topics.keyed

@@ -5,14 +5,12 @@ from threading import Event
 
 from hardwon.schemas.stream import Flush
 from hardwon.streams.kafka.cluster import Cluster
-from hardwon.streams.kafka.sink import sink_group
+from hardwon.streams.kafka.sink import Index, sink_group
 
 _POLL_SECONDS = 0.2
 
 
-def drain(
-    cluster: Cluster, roles: Collection[str], index_identity: Callable[[], str], stop: Event
-) -> None:
+def drain(cluster: Cluster, roles: Collection[str], index: Index | None, stop: Event) -> None:
     topics = cluster.topics
 
     def work_off(role: str, topic: str, group: Callable[[], str] | None = None) -> None:
@@ -37,4 +35,5 @@ def drain(
         asked = cluster.ends(topics.reflections)
         work_off("reflect", topics.reflections)
         work_off("consolidate", topics.jobs)
-    work_off("sink", topics.ledger, lambda: sink_group(cluster, index_identity()))
+    if index:
+        work_off("sink", topics.ledger, lambda: sink_group(cluster, index.identity()))

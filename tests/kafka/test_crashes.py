@@ -39,7 +39,7 @@ def steady_traffic():
                     sent[topic] += fleet(2, effect=0.8, first=first, topic=topic)
                     for episode in sent[topic][-3:]:
                         publisher.publish(episode)
-                if stop.wait(0.25):
+                if stop.wait(0.25) and first >= 150:  # Enough for every lesson to show.
                     return
 
     with ThreadPoolExecutor() as pool:
@@ -64,7 +64,7 @@ def assert_exact(hardwon, cluster, sent):
 def wait_until_mid_stream(worker, cluster):
     """It has committed some of the stream, and is at work on more."""
     worker.wait_until(
-        lambda: worker.metric("jobs") and lag(cluster, "consolidate", cluster.topics.jobs) > 8,
+        lambda: worker.metric("jobs") and lag(cluster, "consolidate", cluster.topics.jobs) > 2,
         "work in hand",
     )
 

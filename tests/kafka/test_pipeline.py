@@ -8,6 +8,7 @@ import pytest
 
 from hardwon import BadRecordError, HardwonError, Publisher
 from hardwon.schemas.episode import Episode
+from hardwon.sinks.qdrant_embedded import EmbeddedCollection
 from tests.kafka.workers import read_all
 from tests.support.fleets import conditional_fleet, fleet, sides, split_outcomes, true_sides
 from tests.support.qdrant_stand_in import qdrant_stand_in
@@ -77,7 +78,7 @@ def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
     assert letter.value().startswith(b"{oops [secret ")
     assert empty.value() is None
 
-    shutil.move(home / "qdrant", home / "lost")
+    EmbeddedCollection(home / "qdrant").drop()
     worker.wait_until(lambda: shows(episodes), "the sink to fill a new collection")
 
     for process in worker.processes():
