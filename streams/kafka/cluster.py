@@ -7,7 +7,6 @@ from typing import Any, Self, TypeVar
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Message,
@@ -38,6 +37,7 @@ class Cluster:
         self.timeout = settings.kafka_timeout_seconds
         self.partitions = 0
         self._complaints: list[str] = []
+        self._observers: dict[str, Consumer] = {}
         config: dict[str, Any] = connection_config(settings) | {"error_cb": self._note}
         try:
             self._admin = AdminClient(config)
@@ -65,13 +65,15 @@ class Cluster:
     def positions(self, group: str, topic: str) -> Offsets:
         """Where the group would go on: at its commit, or else at the oldest record."""
         oldest = self._offsets(topic, OffsetSpec.earliest())
-        asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, p) for p in oldest])
-
-        def ask() -> list[TopicPartition]:
-            answers = self._admin.list_consumer_group_offsets([asked], request_timeout=self.timeout)
-            return list(answers[group].result().topic_partitions)
-
-        commits = self._patiently(ask)
+        # Not through the admin client: librdkafka crashes there if the coordinator is moving.
+        if group not in self._observers:
+            # Under `read_committed`, it would wait for a dead worker's transaction to time out.
+            config = consumer_config(self.settings, group) | {"isolation.level": "read_uncommitted"}
+            self._observers[group] = Consumer(config)
+        asked = [TopicPartition(topic, partition) for partition in oldest]
+        commits = self._patiently(lambda: self._observers[group].committed(asked, self.timeout))
+        if refused := next((commit.error for commit in commits if commit.error), None):
+            raise UnavailableError(f"cannot read the offsets of {group}: {refused.str()}")
         return {c.partition: max(c.offset, oldest[c.partition]) for c in commits}
 
     def read(self, topic: str, starts: Offsets, ends: Offsets) -> Iterator[Message]:

@@ -15,12 +15,12 @@ from confluent_kafka import KafkaException
 from hardwon import Publisher
 from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.schemas.errors import UnavailableError
-from hardwon.schemas.stream import DELIVERY, Batch
+from hardwon.schemas.stream import Batch
 from hardwon.schemas.tally import Tally
 from hardwon.streams.intake import admit
 from hardwon.streams.kafka import window
 from hardwon.streams.kafka.consolidate import _Partition
-from tests.kafka.workers import lag, read_all
+from tests.kafka.workers import forwarded, lag, read_all
 from tests.support.fleets import PLANTED, fleet, sides, true_sides
 from tests.support.loopback import eventually
 
@@ -195,7 +195,3 @@ def window_role(cluster):
         finally:
             stop.set()
             running.result()
-
-
-def forwarded(cluster):
-    return [DELIVERY.validate_json(m.value()) for m in read_all(cluster, cluster.topics.jobs)]
