@@ -109,7 +109,8 @@ def _errors(runs: Runs) -> Iterator[ErrorPredicate]:
     for action in actions:
         table, share = failed.filter(action=action), max(3, _MOST_ERRORS // len(actions))
         fragments = phrases.recurring(runs, table, "error", phrases.error_fragments, share)
-        kinds = [text for text, holders in fragments.items() if holders < table["run"].n_unique()]
+        failing_runs = table["run"].n_unique()
+        kinds = [text for text, holders in fragments.items() if holders < failing_runs]
         for kind in kinds or list(fragments) or [""]:
             yield ErrorPredicate(action=action, contains=kind or None)
 

@@ -65,9 +65,10 @@ class Comparison:
     def __init__(self, runs: Runs, among: Mask) -> None:
         self.among = among
         self._strata = _task_strata(runs.tasks[among])
+        self._stratum_count = len(np.unique(self._strata))
         self._basis: Floats = np.empty((len(self._strata), 0))
         self._outcome = self._centre(runs.success[among, None])[:, 0]
-        self.adjusted_for = ["task"] if len(set(self._strata.tolist())) > 1 else []
+        self.adjusted_for = ["task"] if self._stratum_count > 1 else []
         rivals: dict[str, Sequence[Mask | Floats]] = {
             "agent": _indicators(runs.agents[among].tolist(), least=2),
             "context": _context_terms(runs, among),
@@ -99,7 +100,7 @@ class Comparison:
     def _estimate_block(self, behaviours: Sequence[Mask | Floats]) -> Iterator[Estimate]:
         x = self._residuals(np.column_stack([column[self.among] for column in behaviours]))
         y, size = self._outcome, len(self._outcome)
-        freedom = size - len(set(self._strata.tolist())) - self._basis.shape[1]
+        freedom = size - self._stratum_count - self._basis.shape[1]
         squares = x * x
         for gain, contrast, noise in zip(y @ x, squares.sum(0), (y * y) @ squares, strict=True):
             if freedom < LEAST_RUNS or contrast < _LEAST_CONTRAST or y @ y < 1e-9:

@@ -9,7 +9,7 @@ from hardwon.consolidators.findings import Finding
 from hardwon.consolidators.reversal import contrary_tail
 from hardwon.consolidators.runs import Runs
 from hardwon.consolidators.symptoms import is_a_symptom
-from hardwon.schemas.rule import ErrorPredicate, Event, OrderPredicate, Predicate, StepPredicate
+from hardwon.schemas.rule import ErrorPredicate, Event, OrderPredicate, Rule, StepPredicate
 
 _CLEAR_Z = 2.0
 _ACROSS_TASKS_Z = 1.645
@@ -43,10 +43,11 @@ def _is_clear(finding: Finding, estimate: Estimate) -> bool:
     return finding.rule.sign * estimate.z >= _CLEAR_Z
 
 
-def _deed(behaviour: Predicate, conditions: tuple[Predicate, ...]) -> Event | None:
+def _deed(rule: Rule) -> Event | None:
     """The one event that the rule recommends or warns of."""
+    behaviour = rule.behaviour
     if isinstance(behaviour, OrderPredicate):
-        return behaviour.before if behaviour.after in conditions else behaviour.after
+        return behaviour.before if behaviour.after in rule.when else behaviour.after
     return behaviour if isinstance(behaviour, Event) else None
 
 
@@ -59,7 +60,7 @@ def _holds_across_tasks(comparisons: Comparisons, finding: Finding) -> bool:
     runs, comparison = comparisons.runs, finding.comparison
     gains = np.bincount(runs.tasks[comparison.among], weights=comparison.gains(finding.taken))
     z = finding.rule.sign * gains.sum() / math.sqrt(gains @ gains)
-    is_argument = _is_about_an_argument(_deed(finding.rule.behaviour, finding.rule.when))
+    is_argument = _is_about_an_argument(_deed(finding.rule))
     needed = _ARGUMENT_ACROSS_TASKS_Z if is_argument else _ACROSS_TASKS_Z
     # k tasks can reach the root of k at most, and a fleet with few tasks must still learn.
     return bool(z >= min(needed, 0.8 * math.sqrt(runs.task_count)))
@@ -74,7 +75,7 @@ def _is_more_than_its_action(comparisons: Comparisons, finding: Finding) -> bool
 
 
 def _is_more_than_a_symptom(comparisons: Comparisons, finding: Finding) -> bool:
-    step = _deed(finding.rule.behaviour, finding.rule.when)
+    step = _deed(finding.rule)
     if finding.rule.effect == "helps" or not (isinstance(step, StepPredicate) and step.contains):
         return True
     return not is_a_symptom(comparisons.runs, step)
@@ -83,7 +84,7 @@ def _is_more_than_a_symptom(comparisons: Comparisons, finding: Finding) -> bool:
 def _is_more_than_length(comparisons: Comparisons, finding: Finding) -> bool:
     """Compare runs of like length, or else runs that were still going at the same step."""
     runs, comparison = comparisons.runs, finding.comparison
-    deed = _deed(finding.rule.behaviour, finding.rule.when)
+    deed = _deed(finding.rule)
     length = np.log1p(runs.lengths)
     length_could_explain = finding.rule.sign * comparison.estimate(length).effect > 0
     if deed is None or not length_could_explain or _is_opening(runs, deed):
@@ -104,7 +105,7 @@ def _is_opening(runs: Runs, event: Event) -> bool:
 
 def _comes_before_trouble(comparisons: Comparisons, finding: Finding) -> bool:
     runs, rule = comparisons.runs, finding.rule
-    deed = _deed(rule.behaviour, rule.when)
+    deed = _deed(rule)
     if rule.effect == "helps" or finding.is_a_remedy or not isinstance(deed, StepPredicate):
         return True
     provoked = finding.taken & (runs.first(deed) > runs.first(ErrorPredicate()))

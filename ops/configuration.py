@@ -12,6 +12,8 @@ from hardwon.schemas.settings import Settings
 
 
 def load_settings(config: Path | None, **flags: Any) -> Settings:
+    if config is None and (named := os.environ.get("HARDWON_CONFIG")):
+        config = Path(named)
     in_environment = {name.upper() for name, value in os.environ.items() if value}
     from_file = {
         name: value

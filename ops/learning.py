@@ -20,7 +20,7 @@ from hardwon.schemas.tally import Tally
 from hardwon.sinks.ledger import Ledger, open_ledger
 from hardwon.streams.intake import Admitted
 from hardwon.streams.owner import Owner, Stream
-from hardwon.streams.packing import pack
+from hardwon.streams.packing import in_chunks, pack
 from hardwon.streams.replies import gather_replies
 from hardwon.streams.state import SqliteState
 from hardwon.streams.windows import Windows
@@ -60,7 +60,8 @@ class _Pipeline:
 
     def run(self, records: Iterable[Admitted]) -> dict[StreamKey, Stream]:
         keys: dict[StreamKey, None] = {}
-        for rows in _steps(records):
+        for step in in_chunks(records, lambda record: len(record.json), _STEP_CHARACTERS):
+            rows = [(record.key, record.row(datetime.now(UTC))) for record in step]
             keys |= dict.fromkeys(key for key, _ in rows)
             self._commit(self._windowed(rows))
         self._commit([Flush()])
@@ -78,17 +79,6 @@ class _Pipeline:
         self._tally.absorb(output.tally)
         if output.requests and self._ask:
             self._commit(gather_replies(output.requests, self._ask, self._tally))
-
-
-def _steps(records: Iterable[Admitted]) -> Iterator[list[tuple[StreamKey, Row]]]:
-    rows, size = [], 0
-    for record in records:
-        rows.append((record.key, record.row(datetime.now(UTC))))
-        size += len(record.json)
-        if size >= _STEP_CHARACTERS:
-            yield rows
-            rows, size = [], 0
-    yield rows
 
 
 @contextmanager

@@ -21,7 +21,6 @@ def make_home(settings: Settings) -> Path:
 def open_projection(settings: Settings) -> Projection:
     """Qdrant, with all that the embedded ledger holds. Raises if it cannot be reached."""
     projection = Projection(_collection(settings), Embedder(settings.keywords_only))
-    projection.identity()
     _catch_up(projection, settings)
     return projection
 
@@ -51,7 +50,9 @@ def rebuild(settings: Settings) -> int:
 
 
 def _catch_up(projection: Projection, settings: Settings) -> int:
+    """Either way this opens the collection, and so raises if it cannot be used."""
     if not has_ledger(settings.home):
+        projection.identity()
         return 0
     with open_ledger(settings.home) as ledger:
         return projection.catch_up(ledger)

@@ -1,13 +1,11 @@
 """Lists a tenant's memories, and tells the story of one."""
 
-from typing import get_args
-
 from pydantic import BaseModel
 
 from hardwon.recall.access import visible_to_operator
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.errors import HardwonError
-from hardwon.schemas.memory import Evidence, Kind, Marker, Memory, experience_id
+from hardwon.schemas.memory import LESSON_KINDS, Evidence, Kind, Marker, Memory, experience_id
 from hardwon.sinks.layout import LATEST, MARKER, VERSION, marker_of, memory_of
 from hardwon.sinks.points import Collection, Points, Where
 
@@ -26,7 +24,7 @@ def list_memories(
     collection: Collection, tenant: str, kind: Kind | None = None, any_status: bool = False
 ) -> list[Memory]:
     """The latest version of each: by topic, then the largest effect first."""
-    kinds = [kind] if kind else [kind for kind in get_args(Kind) if kind != "experience"]
+    kinds = (kind,) if kind else LESSON_KINDS
     where = {**visible_to_operator(tenant), "record": [LATEST], "kind": kinds}
     with collection.open() as points:
         payloads = points.scroll(where if any_status else where | {"status": ["active"]})

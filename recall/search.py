@@ -8,12 +8,11 @@ from typing import get_args
 
 from hardwon.recall.access import visible_to_agent
 from hardwon.schemas.episode import DEFAULT_TENANT
-from hardwon.schemas.memory import Evidence, Grade, Kind, Memory
+from hardwon.schemas.memory import LESSON_KINDS, Evidence, Grade, Memory
 from hardwon.sinks.embeddings import Embedder
 from hardwon.sinks.layout import LATEST, memory_of, searchable_text
 from hardwon.sinks.points import Collection, Payload, Points, Sparse, Where
 
-_LESSON_KINDS = [kind for kind in get_args(Kind) if kind != "experience"]
 _DEPTH = 50
 _MOST_EXPERIENCES = 2
 _LEAST_SIMILARITY = 0.2
@@ -36,9 +35,9 @@ def recall(collection: Collection, embedder: Embedder, query: Query) -> list[Mem
     grades = get_args(Grade)
     scope = {**visible_to_agent(query.tenant, query.team), "record": [LATEST], "status": ["active"]}
     scope |= {"topic": [query.topic]} if query.topic else {}
-    lessons = scope | {"kind": _LESSON_KINDS, "grade": grades[grades.index(query.min_grade) :]}
+    lessons = scope | {"kind": LESSON_KINDS, "grade": grades[grades.index(query.min_grade) :]}
     keywords = embedder.keywords(query.text, is_query=True)
-    (meaning,) = embedder.meanings([query.text])
+    meaning = embedder.meaning(query.text)
     rankings, experiences = [], []
     with collection.open() as points:
         if meaning:

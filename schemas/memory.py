@@ -1,7 +1,7 @@
 """What is remembered, and the ledger entries that record it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,6 +13,8 @@ from hardwon.schemas.stream import StreamKey
 Kind = Literal["model", "skill", "counterpoint", "fact", "decision", "experience"]
 Status = Literal["candidate", "active", "superseded", "retracted"]
 Grade = Literal["observed", "tested", "trial"]
+
+LESSON_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind != "experience")
 
 
 class Side(BaseModel):

@@ -49,6 +49,10 @@ class KafkaSettings(BaseSettings):
     kafka_ssl_key_file: FilePath | None = None
 
     @property
+    def send_timeout_seconds(self) -> float:
+        return 4 * self.kafka_timeout_seconds
+
+    @property
     def uses_tls(self) -> bool:
         return self.kafka_security_protocol.endswith("SSL")
 

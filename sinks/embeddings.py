@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -31,13 +30,13 @@ class Embedder:
         vector = embed(_in_words(text))
         return Sparse(list(vector.indices), list(vector.values)) if vector.indices else None
 
-    def meanings(self, texts: Sequence[str]) -> list[list[float] | None]:
-        """The first call may download the model. Without it, each vector is None."""
-        if not texts or self._model is None:
-            return [None] * len(texts)
+    def meaning(self, text: str) -> list[float] | None:
+        """The first call may download the model. Without it, there is no vector."""
+        if self._model is None:
+            return None
         # One at a time: with this quantised model, a vector depends on the rest of its batch.
-        vectors = self._model.embed([_in_words(text) for text in texts], batch_size=1)
-        return [vector.tolist() for vector in vectors]
+        (vector,) = self._model.embed([_in_words(text)])
+        return list(vector.tolist())
 
     @cached_property
     def _model(self) -> "TextEmbedding | None":

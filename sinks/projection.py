@@ -39,10 +39,10 @@ class Projection:
 
     def catch_up(self, ledger: Ledger) -> int:
         """Write what the collection lacks of an embedded ledger, and return how much that was."""
-        identity, written = self.identity(), 0
-        # Named after the collection too: should it be dropped meanwhile, this mark is void.
-        mark = point_id(f"position/{ledger.id}/{identity}")
+        written = 0
         with self.collection.open() as points:
+            # Named after the collection too: should it be dropped meanwhile, this mark is void.
+            mark = point_id(f"position/{ledger.id}/{_identity(points)}")
             start = next((payload[REVISION] for payload in points.retrieve([mark])), 0)
         for position, entries in ledger.pages_after(start):
             ready = self._points(entries)
@@ -71,7 +71,7 @@ class Projection:
         for memory in memories:
             text = searchable_text(memory)
             is_lesson = memory.kind != "experience" and memory.status == "active"
-            (dense,) = self.embedder.meanings([text]) if is_lesson else [None]
+            dense = self.embedder.meaning(text) if is_lesson else None
             # With a vector, a version outranks itself without one, and nothing else.
             revision = 2 * memory.version + (dense is not None)
             name, payload = point_id(f"latest/{memory.id}"), latest_payload(memory)

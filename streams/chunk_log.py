@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 from hardwon.schemas.stored import FORMAT_VERSION, Stored, require_readable
+from hardwon.streams.packing import in_chunks
 from hardwon.streams.state import State
 
 _CHUNK_BYTES = 256 << 10
@@ -31,7 +32,7 @@ class ChunkLog:
 
     def append(self, items: Sequence[str]) -> None:
         head = self._head
-        for chunk in _chunks(items):
+        for chunk in in_chunks(items, len, _CHUNK_BYTES):
             packed = bytes([FORMAT_VERSION]) + zlib.compress("\n".join(chunk).encode(), level=1)
             self._state.put(f"{self._name}/{head.next_chunk}", packed)
             head.next_chunk += 1
@@ -64,12 +65,3 @@ class ChunkLog:
             return []
         require_readable(packed[0])
         return zlib.decompress(packed[1:]).decode().split("\n")
-
-
-def _chunks(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    start = size = 0
-    for end, item in enumerate(items, 1):
-        size += len(item)
-        if size >= _CHUNK_BYTES or end == len(items):
-            yield items[start:end]
-            start, size = end, 0

@@ -6,7 +6,6 @@ import io
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -39,9 +38,7 @@ def read_lines(path: Path) -> Iterator[Line]:
     """Yield each line that is not blank. A damaged file raises after its last whole line."""
     number = 0
     try:
-        with ExitStack() as stack:
-            file = sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb")
-            stack.enter_context(file)
+        with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
             is_seekable = file.seekable()
             for number, content in enumerate(_lines(file), 1):
                 content = content.removeprefix(codecs.BOM_UTF8)

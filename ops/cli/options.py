@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON, one object a line.")]
 Home = Annotated[Path | None, typer.Option(help="The embedded store's folder.")]
 Config = Annotated[
-    Path | None, typer.Option(envvar="HARDWON_CONFIG", help="A TOML file of settings.")
+    Path | None, typer.Option(help="A TOML file of settings. By default, HARDWON_CONFIG.")
 ]
 Tenant = Annotated[str, typer.Option(help="Whose memory to read.")]
 Files = Annotated[
@@ -38,8 +38,5 @@ def begin(context: typer.Context, own: Shared, **flags: Any) -> tuple["Settings"
 
     set_up()
     before: Shared = context.obj
-    # The variable reaches both, so the command's own counts only where it came from a flag.
-    source = context.get_parameter_source("config")
-    config = own.config if source and source.name == "COMMANDLINE" else before.config
-    settings = load_settings(config, home=own.home or before.home, **flags)
+    settings = load_settings(own.config or before.config, home=own.home or before.home, **flags)
     return settings, own.as_json or before.as_json

@@ -39,7 +39,7 @@ def connection_config(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def producer_config(settings: KafkaSettings, transactional_id: str | None) -> dict[str, Any]:
-    patience_ms = int(4000 * settings.kafka_timeout_seconds)
+    patience_ms = int(1000 * settings.send_timeout_seconds)
     config = connection_config(settings) | {
         "enable.idempotence": True,
         "compression.type": "zstd",

@@ -1,7 +1,7 @@
 """A Kafka cluster that answers, and has this installation's topics."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Self, TypeVar
 
@@ -98,6 +98,11 @@ class Cluster:
                     yield message
                 if offset + (not error) >= left[partition]:
                     del left[partition]
+
+    def read_all(self, topic: str, partitions: Iterable[int] | None = None) -> Iterator[Message]:
+        """The committed records that a topic, or some of its partitions, holds now."""
+        ends = self.ends(topic)
+        return self.read(topic, dict.fromkeys(ends if partitions is None else partitions, 0), ends)
 
     def _offsets(self, topic: str, spec: OffsetSpec) -> Offsets:
         def ask() -> Offsets:

@@ -37,8 +37,7 @@ def run_consolidate(
         # 1. Fence each earlier owner. This also aborts whatever it had begun.
         list(pool.map(_Partition.fence, held.values()))
         # 2. Only now is the state final, and so are the offsets that the reader looks up next.
-        starts, ends = dict.fromkeys(held, 0), cluster.ends(topics.state)
-        for message in cluster.read(topics.state, starts, ends):
+        for message in cluster.read_all(topics.state, partitions):
             held[message.partition() or 0].restore(message.key() or b"", message.value())
 
     with (
@@ -67,7 +66,8 @@ class _Partition:
     def __init__(
         self, cluster: Cluster, number: int, run_jobs: RunJobs, may_reflect: bool, keep: ExitStack
     ) -> None:
-        self._topics, self._number, self._timeout = cluster.topics, number, 4 * cluster.timeout
+        self._topics, self._number = cluster.topics, number
+        self._timeout = cluster.settings.send_timeout_seconds
         # The id is the partition's and not the worker's, so a worker that wakes finds it taken.
         self._sender = keep.enter_context(cluster.sender(self._topics.group(f"owner-{number}")))
         # With no name, SQLite keeps a private file that it deletes, even if the process is killed.

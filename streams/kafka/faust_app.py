@@ -30,7 +30,7 @@ def make_app(cluster: Cluster, scratch: Path) -> faust.App:
         producer_acks=-1,
         producer_compression_type="zstd",
         producer_max_request_size=LARGEST_MESSAGE,
-        producer_request_timeout=4 * cluster.timeout,
+        producer_request_timeout=settings.send_timeout_seconds,
         store="memory://",
         stream_buffer_maxsize=64,  # Of batches: Faust's default would hold a gigabyte.
         stream_wait_empty=False,

@@ -44,8 +44,7 @@ def run_sink(cluster: Cluster, index: Index, tally: Tally, stop: Event) -> None:
 
 
 def whole_ledger(cluster: Cluster) -> Iterator[list[LedgerEntry]]:
-    ends = cluster.ends(cluster.topics.ledger)
-    messages = cluster.read(cluster.topics.ledger, dict.fromkeys(ends, 0), ends)
+    messages = cluster.read_all(cluster.topics.ledger)
     while page := list(islice(messages, _MOST_ENTRIES)):
         yield _entries(page)
 

@@ -128,7 +128,7 @@ def test_what_agents_wrote_cannot_steer_the_terminal(hardwon, jsonl):
 def test_meaning_finds_what_shares_no_word_also_if_it_was_learned_without_the_model(
     hardwon, jsonl, learned, recall, monkeypatch
 ):
-    if Embedder().meanings(["probe"]) == [None]:
+    if Embedder().meaning("probe") is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no embedding model can be had")
     query = "customer payment receipt"
     assert recall(query) == []

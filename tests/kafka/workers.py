@@ -79,8 +79,7 @@ class Worker:
 
 
 def read_all(cluster, topic):
-    ends = cluster.ends(topic)
-    return list(cluster.read(topic, dict.fromkeys(ends, 0), ends))
+    return list(cluster.read_all(topic))
 
 
 def lag(cluster, role, topic):
