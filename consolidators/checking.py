@@ -1,17 +1,26 @@
 """Re-tests Mental Models on episodes that they were not learned from."""
 
+import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel
 
-from hardwon.consolidators.comparison import Comparisons
-from hardwon.consolidators.findings import answer, evidence_of
-from hardwon.consolidators.folding import fold_outcomes
-from hardwon.consolidators.runs import CannotEvaluateError, Runs
+from hardwon.consolidators.judging.comparison import Comparisons
+from hardwon.consolidators.judging.figures import evidence_of
+from hardwon.consolidators.judging.findings import Finding, answer
+from hardwon.consolidators.tables.cases import cases_for
+from hardwon.consolidators.tables.folding import fold_outcomes
+from hardwon.consolidators.tables.runs import CannotEvaluateError, Runs
+from hardwon.consolidators.tables.storms import without_storms
 from hardwon.schemas.memory import Evidence, Memory
+from hardwon.schemas.rule import Rule
 
 Verdict = Literal["confirmed", "same_sign", "other_sign", "contradicted", "untested"]
+
+_LEVEL = 0.05
+_LEAST_RUNS = 4  # One rule that was named beforehand needs fewer than a search among many.
 
 
 class Check(BaseModel):
@@ -19,8 +28,11 @@ class Check(BaseModel):
     version: int
     topic: str | None
     statement: str
-    verdict: Verdict
-    evidence: Evidence | None
+    rule: Rule
+    verdict: Verdict = "untested"
+    p: float | None = None
+    """One-sided: the chance of as much support, had the behaviour no effect."""
+    evidence: Evidence | None = None
     """What the other episodes say. None where they have too few runs on one side."""
 
     @property
@@ -30,28 +42,30 @@ class Check(BaseModel):
 
 def check(memories: Iterable[Memory], rows: Iterable[str]) -> Iterator[Check]:
     """The memories and the rows must be of one stream."""
-    runs = Runs(fold_outcomes(rows))
-    comparisons = Comparisons(runs)
+    runs = Runs(without_storms(fold_outcomes(rows)))
+    comparisons_for = cache(lambda target: Comparisons(cases_for(runs, target), _LEAST_RUNS))
     for memory in memories:
-        try:
-            findings = answer(comparisons, [memory.rule] if memory.rule else [])
-        except CannotEvaluateError:
-            findings = []
-        verdict: Verdict = "untested"
-        evidence = None
-        for finding in findings:
-            evidence = evidence_of(runs, finding)
-            low, high = finding.estimate.interval
-            is_clear = low > 0 or high < 0
-            if finding.rule == memory.rule:
-                verdict = "confirmed" if is_clear else "same_sign"
-            else:
-                verdict = "contradicted" if is_clear else "other_sign"
-        yield Check(
+        if (rule := memory.rule) is None:
+            continue
+        result = Check(
             id=memory.id,
             version=memory.version,
             topic=memory.topic,
             statement=memory.statement,
-            verdict=verdict,
-            evidence=evidence,
+            rule=rule,
         )
+        try:
+            finding = answer(comparisons_for(rule.target), rule)
+        except CannotEvaluateError:
+            finding = None
+        yield _judged(result, finding.read_as(rule.effect)) if finding else result
+
+
+def _judged(result: Check, finding: Finding) -> Check:
+    p = 0.5 * math.erfc(finding.benefit.z / math.sqrt(2))
+    if p < 0.5:
+        result.verdict = "confirmed" if p < _LEVEL else "same_sign"
+    else:
+        result.verdict = "contradicted" if p > 1 - _LEVEL else "other_sign"
+    result.p, result.evidence = float(f"{p:.3g}"), evidence_of(finding)
+    return result

@@ -3,35 +3,48 @@
 import traceback
 from collections.abc import Sequence
 
-from hardwon.consolidators.comparison import Comparisons
-from hardwon.consolidators.folding import fold_outcomes
 from hardwon.consolidators.mining import mine
 from hardwon.consolidators.prompt import request_if_due
-from hardwon.consolidators.reconciling import reconcile
-from hardwon.consolidators.runs import Runs
-from hardwon.consolidators.versions import Versions
+from hardwon.consolidators.skills.convergence import find_routines
+from hardwon.consolidators.skills.procedures import Paths
+from hardwon.consolidators.tables.folding import fold_outcomes
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.consolidators.tables.storms import without_storms
+from hardwon.consolidators.watching import start_watch
+from hardwon.consolidators.writing.citing import keep_experiences
+from hardwon.consolidators.writing.reconciling import reconcile, with_approvals
+from hardwon.consolidators.writing.versions import Versions
 from hardwon.schemas.job import Job, JobFailure, JobResult, Survey
 
 
 def consolidate(job: Job) -> JobResult:
-    episodes = fold_outcomes(job.rows, job.first_row)
-    runs = Runs(episodes)
-    verdicts = mine(Comparisons(runs), job.beliefs)
-    latest_event = max((episode.time or job.now for _, episode in episodes), default=job.now)
+    numbered = fold_outcomes(job.rows, job.first_row)
+    episodes, rows = [episode for _, episode in numbered], job.first_row + len(job.rows)
+    runs = Runs(without_storms(numbered))
+    paths, held = Paths(runs), with_approvals(job.beliefs)
+    verdicts = mine(runs, held)
+    routines = find_routines(paths, held)
+    latest_event = max((episode.time or job.now for episode in episodes), default=job.now)
     versions = Versions(job.key, job.now, latest_event)
-    beliefs = reconcile(runs, job.beliefs, verdicts, versions)
+    beliefs = reconcile(job, paths, verdicts, routines, versions)
+    keep_experiences(episodes, beliefs, versions)
     request = request_if_due(job, runs, beliefs)
     if request:
-        beliefs.reflected_at = job.first_row + len(job.rows)
-    successes = int(runs.success.sum())
+        beliefs.reflected_at = rows
     survey = Survey(
         rows=len(job.rows),
         episodes=len(episodes),
-        successes=successes,
-        failures=len(runs) - successes,
+        retries=len(episodes) - len(runs),
+        with_steps=int((runs.steps.lengths > 0).sum()),
+        successes=int(runs.succeeded.sum()),
+        failures=int(runs.failed.sum()),
         compared=verdicts.compared,
+        least_visible=verdicts.least_visible,
     )
-    return JobResult(beliefs=beliefs, entries=versions.entries, survey=survey, request=request)
+    watch = start_watch(paths, beliefs.live, rows)
+    return JobResult(
+        beliefs=beliefs, entries=versions.entries, survey=survey, request=request, watch=watch
+    )
 
 
 def consolidate_each(jobs: Sequence[Job]) -> list[JobResult | JobFailure]:

@@ -1,108 +1,160 @@
 """Decides what a stream's runs support today, given what was believed before."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from hardwon.consolidators.candidates import families
-from hardwon.consolidators.comparison import Comparisons
-from hardwon.consolidators.findings import Finding, answer, bar_for
-from hardwon.consolidators.reversal import REVERSAL_BAR, contrary_tail
-from hardwon.consolidators.runs import CannotEvaluateError
-from hardwon.consolidators.selection import Contender, choose, overlap
-from hardwon.consolidators.vetting import is_turning, objection
-from hardwon.schemas.job import Belief, Beliefs
-from hardwon.schemas.rule import Rule
+from hardwon.consolidators.asking.behaviours import Behaviours
+from hardwon.consolidators.asking.conditions import Conditions
+from hardwon.consolidators.asking.questions import families, targets
+from hardwon.consolidators.judging import candidates, counterpoints, scoping, selection
+from hardwon.consolidators.judging.comparison import Comparisons
+from hardwon.consolidators.judging.drift import is_turning
+from hardwon.consolidators.judging.findings import Finding, answer
+from hardwon.consolidators.judging.flips import Flip, harm_in
+from hardwon.consolidators.judging.precedents import Precedents
+from hardwon.consolidators.judging.review import review, second_chance
+from hardwon.consolidators.judging.screening import screen
+from hardwon.consolidators.judging.verdicts import Lesson, Verdicts, Withdrawal
+from hardwon.consolidators.judging.vetting import objection
+from hardwon.consolidators.judging.workarounds import with_pitfalls
+from hardwon.consolidators.tables.cases import Cases, cases_for
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.schemas.job import Beliefs
+from hardwon.schemas.rule import SUCCESS, StepPredicate
 
-# A rule stays on less evidence than it came in on, so that it does not flicker at the edge.
-_STAYING_BAR = bar_for(questions=2, share=1.0)
-_PROPOSAL_SHARE = 0.1
+FALSE_DISCOVERY_BUDGET = 0.1
+"""Bounds the chance that a stream in which nothing matters gets a rule at any of its jobs."""
 
-
-@dataclass
-class Verdicts:
-    """A held rule that is in none of these cannot be compared today, and stays as it is."""
-
-    supported: list[Finding] = field(default_factory=list)
-    reversed_by: dict[str, Finding] = field(default_factory=dict)
-    subsumed_by: dict[str, Finding] = field(default_factory=dict)
-    unsupported: dict[str, str] = field(default_factory=dict)
-    compared: int = 0
-
-
-def rule_of(belief: Belief) -> Rule:
-    assert belief.memory.rule is not None, "a Mental Model always has a rule"
-    return belief.memory.rule
+MOST_RULES = 25
+_MOST_VETTED = 100
+_SHARE_OF_A_RARE_METRIC = 0.01
 
 
-def mine(comparisons: Comparisons, beliefs: Beliefs) -> Verdicts:
-    verdicts = Verdicts()
-    held = _retest(comparisons, beliefs, verdicts)
-    settled = {rule_of(belief).identity for belief in beliefs.active}
-    settled |= {finding.rule.identity for finding in held.values()}
-    newcomers = [
-        contender
-        for contender in _screen(comparisons, beliefs, verdicts)
-        if contender.finding.rule.identity not in settled
-        and objection(comparisons, contender.finding) is None
-        and not is_turning(comparisons, contender.finding)
-    ]
-    incumbents = [Contender(finding, _STAYING_BAR, is_held=True) for finding in held.values()]
-    verdicts.supported = choose(comparisons, incumbents + newcomers)
-    for memory_id, finding in held.items():
-        if finding in verdicts.supported:
-            continue
-        if verdicts.reversed_by.pop(memory_id, None):
-            verdicts.unsupported[memory_id] = "the latest episodes point the other way"
-        elif verdicts.supported:
-            heir = max(verdicts.supported, key=lambda heir: overlap(finding, heir))
-            verdicts.subsumed_by[memory_id] = heir
-        else:
-            verdicts.unsupported[memory_id] = "its effect no longer shows"
+@dataclass(frozen=True)
+class _Stream:
+    seen: Behaviours
+    conditions: Conditions
+    beliefs: Beliefs
+
+
+def mine(runs: Runs, beliefs: Beliefs) -> Verdicts:
+    verdicts, seen = Verdicts(), Behaviours(runs)
+    stream = _Stream(seen, Conditions(runs, seen), beliefs)
+    held = [belief.rule.target for belief in beliefs.live if belief.memory.rule]
+    shares = targets(runs)
+    shares |= {target: _SHARE_OF_A_RARE_METRIC for target in held if target not in shares}
+    of_each = (cases_for(runs, target) for target in shares)
+    measured = [cases for cases in of_each if cases.varies or cases.target in held]
+    for cases in measured:
+        share = shares[cases.target] / sum(shares[other.target] for other in measured)
+        _Inquiry(stream, cases, verdicts).run(share * FALSE_DISCOVERY_BUDGET)
     return verdicts
 
 
-def _retest(comparisons: Comparisons, beliefs: Beliefs, verdicts: Verdicts) -> dict[str, Finding]:
-    """For each memory, the finding that carries it on: its own, or its reversal."""
-    held = {}
-    active = {rule_of(belief).identity for belief in beliefs.active}
-    faded = {
-        rule_of(belief).identity: belief
-        for belief in beliefs.retired
-        if belief.memory.status == "retracted" and rule_of(belief).identity not in active
-    }
-    for belief in [*beliefs.active, *faded.values()]:
-        memory_id, rule = belief.memory.id, rule_of(belief)
-        try:
-            tail = contrary_tail(comparisons, rule, belief.since)
-            findings = answer(comparisons, [rule], belief.since)
-        except CannotEvaluateError:
-            continue
-        if tail and tail.is_backed_by(tail.estimate, REVERSAL_BAR):
-            if objection(comparisons, tail) is None:
-                held[memory_id] = verdicts.reversed_by[memory_id] = tail
+class _Inquiry:
+    """Into one target. It adds to the verdicts on the targets before it."""
+
+    def __init__(self, stream: _Stream, cases: Cases, verdicts: Verdicts) -> None:
+        self._stream, self._cases, self._verdicts = stream, cases, verdicts
+        self._comparisons = Comparisons(cases)
+        self._precedents = Precedents(self._comparisons, stream.beliefs)
+        rules = [b.rule for b in self._precedents.live if isinstance(b.rule.deed, StepPredicate)]
+        self._comparisons.believed = [cases.concerned(rule) & cases.taken(rule) for rule in rules]
+        self._told = [lesson for lesson in verdicts.lessons if not lesson.doubt]
+        self._flips = list(counterpoints.still_flipping(self._comparisons, stream.beliefs))
+        self._doubted: list[Lesson] = []
+
+    def run(self, budget: float) -> None:
+        stream, verdicts, precedents = self._stream, self._verdicts, self._precedents
+        # 1. What is held must still hold, and what has turned may come back, either way up.
+        held = list(self._reviewed())
+        contenders = held + list(self._returning())
+        # 2. Every question is asked again, and the best answers are vetted.
+        asked = families(stream.seen, self._cases.target)
+        screened = screen(self._comparisons, asked, stream.conditions, stream.beliefs, budget)
+        contenders += list(self._vetted(screened.passed[:_MOST_VETTED], contenders))
+        opposites = [pair for c in contenders for pair in scoping.opposites(c.finding)]
+        contenders += list(self._vetted(opposites, contenders))
+        # 3. Each must add to the others, and to the rules about weightier targets.
+        known = precedents.explained() + [t.finding.takers[self._cases.run] for t in self._told]
+        chosen = selection.choose(self._untold(contenders), known, MOST_RULES)
+        chosen = with_pitfalls(chosen, stream.seen)
+        for lesson in held:
+            if lesson.held and lesson not in chosen:
+                precedents.withdrawn[lesson.held.memory.id] = _giving_way(
+                    lesson, chosen + self._told
+                )
+        # 4. What is contested or falls short is kept in sight.
+        flips = self._flips + screened.flips
+        verdicts.flips = counterpoints.unexplained(flips, chosen + self._told, verdicts.flips)
+        contested = {flip.overall.rule.deed for flip in verdicts.flips}
+        doubted = [
+            lesson
+            for lesson in self._untold(
+                [*self._doubted, *candidates.short_of_evidence(screened.promising)]
+            )
+            if lesson.finding.rule.deed not in contested
+            and not precedents.settle(lesson.finding, chosen)
+        ]
+        room = candidates.MOST_CANDIDATES - (len(verdicts.lessons) - len(self._told))
+        verdicts.lessons += chosen + selection.choose(
+            doubted, known + selection.columns_of(chosen), room
+        )
+        verdicts.withdrawn |= precedents.withdrawn
+        verdicts.compared += screened.compared
+        if self._cases.target == SUCCESS:
+            verdicts.least_visible = screened.least_visible
+
+    def _reviewed(self) -> Iterator[Lesson]:
+        for belief in self._precedents.live:
+            verdict = review(self._comparisons, self._stream.conditions, belief)
+            self._precedents.note(belief, verdict)
+            if isinstance(verdict, Lesson):
+                yield verdict
+            elif verdict and isinstance(verdict.heir, Flip):
+                self._flips.append(verdict.heir)
+
+    def _returning(self) -> Iterator[Lesson]:
+        for belief in self._precedents.may_return():
+            if lesson := second_chance(self._comparisons, belief):
+                yield lesson
+
+    def _vetted(
+        self, passed: Iterable[tuple[Finding, float]], rivals: list[Lesson]
+    ) -> Iterator[Lesson]:
+        for rough, bar in passed:
+            if self._precedents.settle(rough, rivals):
+                continue
+            whole = answer(self._comparisons, rough.rule, rough.since)
+            if whole is None or not rough.clears(bar, whole.estimate):
+                continue
+            if (flaw := objection(whole, bar)) and not flaw.is_open:
+                continue
+            finding = scoping.narrowed(whole, self._stream.conditions, prefers_unless=False)
+            flaw = flaw if finding is whole else objection(finding, bar)
+            if flip := harm_in(whole if flaw else finding):
+                self._flips.append(flip)
+            elif is_turning(finding) or self._is_contested(finding):
+                continue
+            elif flaw:
+                self._doubted += candidates.doubted(finding, flaw)
             else:
-                verdicts.unsupported[memory_id] = "the latest episodes point the other way"
-        elif findings and belief.memory.status == "active":
-            (finding,) = findings
-            if finding.rule != rule or not finding.is_backed_by(finding.estimate, _STAYING_BAR):
-                verdicts.unsupported[memory_id] = "its effect no longer shows"
-            elif reason := objection(comparisons, finding):
-                verdicts.unsupported[memory_id] = reason
-            else:
-                held[memory_id] = finding
-    return held
+                yield Lesson(finding, bar)
+
+    def _is_contested(self, finding: Finding) -> bool:
+        """Only a condition ends a counterpoint that still stands, or the two would take turns."""
+        rule = finding.rule
+        is_blanket = not (rule.conditions or rule.unless)
+        return is_blanket and any(flip.overall.rule.gist == rule.gist for flip in self._flips)
+
+    def _untold(self, lessons: Iterable[Lesson]) -> list[Lesson]:
+        """Less those whose deed a rule about a weightier target already speaks of."""
+        deeds = {lesson.finding.rule.deed for lesson in self._told}
+        return [lesson for lesson in lessons if lesson.finding.rule.deed not in deeds]
 
 
-def _screen(comparisons: Comparisons, beliefs: Beliefs, verdicts: Verdicts) -> list[Contender]:
-    """The mined and the proposed questions whose answers clear their bar."""
-    contenders = []
-    for family in families(comparisons.runs):
-        findings = answer(comparisons, family.questions)
-        verdicts.compared += len(findings)
-        bar = bar_for(len(findings), family.share)
-        contenders += [Contender(finding, bar) for finding in findings]
-    # The LLM saw outcomes before it proposed, so its few rules count as picked from all that were.
-    proposed = answer(comparisons, [proposal.question for proposal in beliefs.proposals])
-    verdicts.compared += len(proposed)
-    bar = bar_for(verdicts.compared, _PROPOSAL_SHARE)
-    contenders += [Contender(finding, bar) for finding in proposed]
-    return [c for c in contenders if c.finding.is_backed_by(c.finding.estimate, c.bar)]
+def _giving_way(lesson: Lesson, rivals: list[Lesson]) -> Withdrawal:
+    heir = max(rivals, key=lambda r: selection.overlap(lesson.finding, r.finding), default=None)
+    if heir is None:
+        return Withdrawal("unsupported", "its effect no longer shows")
+    return Withdrawal("subsumed", "another rule explains the same episodes better", heir)

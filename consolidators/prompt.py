@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hardwon.consolidators.comparison import LEAST_RUNS
-from hardwon.consolidators.runs import Runs, canonical
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.tables.runs import Runs
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.job import Beliefs, Job, ReflectionRequest
 from hardwon.schemas.rule import (
@@ -19,6 +19,7 @@ from hardwon.schemas.rule import (
     Question,
     Scalar,
     StepPredicate,
+    as_text,
 )
 
 MOST_PROPOSALS = 8
@@ -78,14 +79,14 @@ def request_if_due(job: Job, runs: Runs, beliefs: Beliefs) -> ReflectionRequest 
     """Ask once the stream has doubled, so that cost grows with the logarithm of its length."""
     rows = job.first_row + len(job.rows)
     least = _FIRST_REFLECTION if job.trigger == "count" else LEAST_RUNS
-    if not job.may_reflect or rows < max(least, 2 * beliefs.reflected_at):
+    if not job.policy.may_reflect or rows < max(least, 2 * beliefs.reflected_at):
         return None
     shown = [episode for pair in islice(_contrasts(runs), _PAIRS_SHOWN) for episode in pair]
     if not shown:
         return None
     prompt = {
         "topic": job.key.topic,
-        "known_lessons": [belief.memory.statement for belief in beliefs.active],
+        "known_lessons": [memory.statement for memory in beliefs.active if memory.rule],
         "episodes": [_brief(episode) for episode in shown],
     }
     return ReflectionRequest(
@@ -100,7 +101,8 @@ def _contrasts(runs: Runs) -> Iterator[tuple[Episode, Episode]]:
     won: dict[int, Episode] = {}
     lost: dict[int, Episode] = {}
     for task, episode in zip(runs.tasks.tolist()[::-1], runs.episodes[::-1], strict=True):
-        (won if episode.success else lost).setdefault(task, episode)
+        if episode.success is not None:
+            (won if episode.success else lost).setdefault(task, episode)
     for task in [task for task in won if task in lost]:
         yield won.pop(task), lost.pop(task)
     yield from zip(won.values(), lost.values(), strict=False)
@@ -120,5 +122,5 @@ def _brief(episode: Episode) -> dict[str, Any]:
 
 
 def _cut(value: object, most: int) -> object:
-    text = value if isinstance(value, str) else canonical(value)
+    text = as_text(value)
     return value if len(text) <= most else f"{text[:most]}…"

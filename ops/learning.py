@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from hardwon.consolidators import ray_driver
 from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.consolidators.reflection import reflect_each
+from hardwon.consolidators.watching import observe
 from hardwon.ops.store import make_home, open_projection
-from hardwon.schemas.job import ReflectEach, RunJobs
+from hardwon.schemas.job import Consolidator, ReflectEach
 from hardwon.schemas.settings import Settings
 from hardwon.schemas.stream import Delivery, Flush, Row, StreamKey
 from hardwon.schemas.tally import Tally
 from hardwon.sinks.ledger import Ledger, open_ledger
+from hardwon.sinks.projection import Projection
 from hardwon.streams.intake import Admitted
 from hardwon.streams.owner import Owner, Stream
 from hardwon.streams.packing import in_chunks, pack
@@ -32,6 +34,15 @@ _logger = logging.getLogger(__name__)
 
 def learn(records: Iterable[Admitted], settings: Settings, tally: Tally) -> dict[StreamKey, Stream]:
     """Add the records to the store, and return where each of their streams now stands."""
+    with open_learner(settings, tally) as learner:
+        keys = learner.add(records)
+        learner.deliver([Flush()])
+        return {key: learner.owner.stream(key) for key in keys}
+
+
+@contextmanager
+def open_learner(settings: Settings, tally: Tally) -> Iterator["Learner"]:
+    """Hold the store's lock. On the way out, Qdrant is brought up to date."""
     projection = open_projection(settings)
     home = make_home(settings)
     with ExitStack() as stack:
@@ -42,43 +53,52 @@ def learn(records: Iterable[Admitted], settings: Settings, tally: Tally) -> dict
             driver = stack.enter_context(ray_driver.connect(settings.ray_address))
             run_jobs, reflect = driver.consolidate_each, driver.reflect_each
         ask = partial(reflect, llm=settings.llm) if settings.llm else None
-        streams = _Pipeline(ledger, run_jobs, ask, tally).run(records)
-        tally.add("projected", projection.catch_up(ledger))
+        consolidator = Consolidator(run_jobs, observe, settings.policy)
+        learner = Learner(ledger, projection, consolidator, ask, tally)
+        yield learner
+        learner.project()
     if tally["projected"]:
         projection.embed_missing()
-    return streams
 
 
-class _Pipeline:
+class Learner:
     def __init__(
-        self, ledger: Ledger, run_jobs: RunJobs, ask: ReflectEach | None, tally: Tally
+        self,
+        ledger: Ledger,
+        projection: Projection,
+        consolidator: Consolidator,
+        ask: ReflectEach | None,
+        tally: Tally,
     ) -> None:
-        self._ledger, self._ask, self._tally = ledger, ask, tally
+        self._ledger, self.projection, self._ask, self._tally = ledger, projection, ask, tally
         state = SqliteState(ledger.connection)
         self._windows = Windows(state)
-        self._owner = Owner(state, run_jobs, may_reflect=ask is not None)
+        self.owner = Owner(state, consolidator)
 
-    def run(self, records: Iterable[Admitted]) -> dict[StreamKey, Stream]:
+    def add(self, records: Iterable[Admitted]) -> list[StreamKey]:
+        """Run the jobs that the records trigger, and return their streams."""
         keys: dict[StreamKey, None] = {}
         for step in in_chunks(records, lambda record: len(record.json), _STEP_CHARACTERS):
             rows = [(record.key, record.row(datetime.now(UTC))) for record in step]
             keys |= dict.fromkeys(key for key, _ in rows)
-            self._commit(self._windowed(rows))
-        self._commit([Flush()])
-        return {key: self._owner.stream(key) for key in keys}
+            self.deliver(self._windowed(rows))
+        return list(keys)
+
+    def deliver(self, deliveries: Iterable[Delivery]) -> None:
+        with self._ledger.transaction():
+            output = self.owner.apply(deliveries, datetime.now(UTC))
+            self._ledger.append(output.entries)
+        self._tally.absorb(output.tally)
+        if output.requests and self._ask:
+            self.deliver(gather_replies(output.requests, self._ask, self._tally))
+
+    def project(self) -> None:
+        self._tally.add("projected", self.projection.catch_up(self._ledger))
 
     def _windowed(self, rows: Sequence[tuple[StreamKey, Row]]) -> Iterator[Delivery]:
         """Lazy, so that the windows' writes fall inside the transaction that consumes it."""
         for batch in pack(rows):
             yield from self._windows.add(batch, now=0, tally=self._tally)
-
-    def _commit(self, deliveries: Iterable[Delivery]) -> None:
-        with self._ledger.transaction():
-            output = self._owner.apply(deliveries, datetime.now(UTC))
-            self._ledger.append(output.entries)
-        self._tally.absorb(output.tally)
-        if output.requests and self._ask:
-            self._commit(gather_replies(output.requests, self._ask, self._tally))
 
 
 @contextmanager

@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from functools import partial
 
 from hardwon.consolidators import ray_driver
+from hardwon.consolidators.watching import observe
 from hardwon.ops.metrics import serve_metrics
 from hardwon.ops.store import open_projection
 from hardwon.ops.supervisor import Supervisor
 from hardwon.schemas.errors import HardwonError, UsageError
+from hardwon.schemas.job import Consolidator
 from hardwon.schemas.settings import Settings
 from hardwon.schemas.tally import Tally
 from hardwon.sinks.ledger import has_ledger
@@ -53,10 +55,8 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
         if "consolidate" in names or "reflect" in names:
             ray = stack.enter_context(ray_driver.connect(settings.ray_address, stop))
             if "consolidate" in names:
-                run_jobs, may_reflect = ray.consolidate_each, llm is not None
-                roles["consolidate"] = partial(
-                    run_consolidate, cluster, run_jobs, may_reflect, tally, stop
-                )
+                consolidator = Consolidator(ray.consolidate_each, observe, settings.policy)
+                roles["consolidate"] = partial(run_consolidate, cluster, consolidator, tally, stop)
             if "reflect" in names and llm:
                 ask = partial(ray.reflect_each, llm=llm)
                 roles["reflect"] = partial(run_reflect, cluster, ask, tally, stop)

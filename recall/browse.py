@@ -1,15 +1,27 @@
 """Lists a tenant's memories, and tells the story of one."""
 
+from typing import get_args
+
 from pydantic import BaseModel
 
 from hardwon.recall.access import visible_to_operator
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.errors import HardwonError
-from hardwon.schemas.memory import LESSON_KINDS, Evidence, Kind, Marker, Memory, experience_id
+from hardwon.schemas.memory import (
+    LESSON_KINDS,
+    Evidence,
+    Kind,
+    Marker,
+    Memory,
+    Status,
+    experience_id,
+)
+from hardwon.schemas.rule import SUCCESS
 from hardwon.sinks.layout import LATEST, MARKER, VERSION, marker_of, memory_of
-from hardwon.sinks.points import Collection, Points, Where
+from hardwon.sinks.points import Collection, Points
 
 _SHORTEST_PREFIX = 4
+_READING_ORDER = {"model": 0, "counterpoint": 1, "skill": 2}
 
 
 class Story(BaseModel):
@@ -32,12 +44,9 @@ def list_memories(
 
 
 def explain(collection: Collection, tenant: str, reference: str) -> Story:
-    """Take an id, the start of one, or `id@version` as agents cite it."""
     visible = visible_to_operator(tenant)
     with collection.open() as points:
-        memory = _find(points, {**visible, "record": [LATEST]}, reference.partition("@")[0])
-        if memory is None:
-            raise HardwonError(f"tenant {tenant!r} has no memory {reference!r}")
+        memory = find(points, tenant, reference)
         history = {**visible, "id": [memory.id]}
         versions = list(map(memory_of, points.scroll(history | {"record": [VERSION]})))
         markers = list(map(marker_of, points.scroll(history | {"record": [MARKER]})))
@@ -54,24 +63,29 @@ def explain(collection: Collection, tenant: str, reference: str) -> Story:
     )
 
 
-def _find(points: Points, latest: Where, start: str) -> Memory | None:
+def find(points: Points, tenant: str, reference: str) -> Memory:
+    """Take an id, the start of one, or `id@version` as agents cite it."""
+    latest, start = {**visible_to_operator(tenant), "record": [LATEST]}, reference.partition("@")[0]
     matches = list(points.scroll({**latest, "id": [start]}))
     if not matches and len(start) >= _SHORTEST_PREFIX:
         matches = [payload for payload in points.scroll(latest) if payload["id"].startswith(start)]
     if len(matches) > 1:
         raise HardwonError(f"{len(matches)} ids start with {start!r}: give more of it")
-    return memory_of(matches[0]) if matches else None
+    if not matches:
+        raise HardwonError(f"tenant {tenant!r} has no memory {reference!r}")
+    return memory_of(matches[0])
 
 
 def reading_order(memory: Memory) -> tuple[object, ...]:
-    effect = memory.evidence.effect if isinstance(memory.evidence, Evidence) else 0.0
-    is_past = memory.status != "active"
+    rule, evidence = memory.rule, memory.evidence
+    effect = evidence.effect if isinstance(evidence, Evidence) else 0.0
     return (
         memory.tenant,
         memory.topic or "",
         memory.team or "",
-        is_past,
-        effect < 0,
-        -abs(effect),
+        get_args(Status).index(memory.status) if memory.status != "active" else -1,
+        _READING_ORDER.get(memory.kind, len(_READING_ORDER)),
+        (rule.target != SUCCESS, rule.target, rule.effect) if rule else (),
+        -(memory.skill.followed.episodes if memory.skill else abs(effect)),
         memory.id,
     )

@@ -1,14 +1,14 @@
 """What is remembered, and the ledger entries that record it."""
 
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from hardwon.schemas.episode import Episode
-from hardwon.schemas.rule import Rule
-from hardwon.schemas.stored import Stored, content_id
-from hardwon.schemas.stream import StreamKey
+from hardwon.schemas.rule import Rule, StepPredicate
+from hardwon.schemas.stored import Stored, content_id, omitted
+from hardwon.schemas.stream import Approval, StreamKey
 
 Kind = Literal["model", "skill", "counterpoint", "fact", "decision", "experience"]
 Status = Literal["candidate", "active", "superseded", "retracted"]
@@ -22,10 +22,26 @@ class Side(BaseModel):
 
     episodes: int
     successes: int
+    mean: float | None = omitted()
+    """Of the target, where that is a number."""
 
     @property
-    def rate(self) -> float:
+    def level(self) -> float:
+        """The mean of a number, or else the rate of success."""
+        if self.mean is not None:
+            return self.mean
         return self.successes / self.episodes if self.episodes else 0.0
+
+
+class Usage(BaseModel):
+    """The episodes that were served a memory, and those from which it was withheld at random."""
+
+    served: Side
+    followed: int
+    """How many of the served did as it says."""
+    withheld: Side | None = omitted()
+    effect: float | None = omitted()
+    interval: tuple[float, float] | None = omitted()
 
 
 class Evidence(BaseModel):
@@ -39,6 +55,13 @@ class Evidence(BaseModel):
     adjusted_for: list[str]
     agents: int
     tasks: int
+    usage: Usage | None = omitted()
+
+    @property
+    def sureness(self) -> float:
+        """The effect in widths of its interval, which is alike for every target."""
+        low, high = self.interval
+        return abs(self.effect) / max(high - low, 1e-9)
 
 
 class Observed(BaseModel):
@@ -47,9 +70,64 @@ class Observed(BaseModel):
     grade: Literal["observed"] = "observed"
 
 
+class Pitfall(BaseModel):
+    """How a step goes wrong, and what the runs that met it did next."""
+
+    error: str | None = omitted()
+    instead: StepPredicate | None = omitted()
+    switched: Side | None = omitted()
+    """The runs that went on to `instead`, and those in which it went through."""
+
+
+class Claim(BaseModel):
+    """One side of a counterpoint."""
+
+    statement: str
+    rule: Rule
+    tasks: list[str]
+    evidence: Evidence
+
+
+class Parameter(BaseModel):
+    name: str
+    source: str | None
+    """`task`, or the action whose result held the value, where either is seen to."""
+    examples: list[Any]
+
+
+class SkillStep(BaseModel):
+    action: str
+    args: dict[str, Any]
+    """The arguments that never vary."""
+    parameters: dict[str, str]
+    """For each other argument, the parameter that fills it."""
+    starts: dict[str, str] = Field(default_factory=dict)
+    """For some of those, the words that it always starts with."""
+    repeats: bool = False
+    """Whether it is usually taken several times in a row, as for each item of a list."""
+
+
+class Skill(BaseModel):
+    name: str
+    tasks: list[str]
+    """Some of the tasks that it does."""
+    steps: list[SkillStep]
+    parameters: list[Parameter]
+    followed: Side
+    others: Side
+    saves: dict[str, float]
+    """Steps and costs an episode, against the runs of those tasks that went another way."""
+
+
+class Link(BaseModel):
+    type: Literal["correlates_with", "causes", "distinct_from", "exception_to", "supersedes"]
+    to: str
+    """A memory's id, or a concept."""
+
+
 class Provenance(BaseModel):
     episodes: list[str]
-    proposed_by: str | None = Field(default=None, exclude_if=lambda model: model is None)
+    proposed_by: str | None = omitted()
 
 
 class Memory(Stored):
@@ -71,7 +149,17 @@ class Memory(Stored):
     recorded_at: datetime
     superseded_by: list[str] = Field(default_factory=list)
     provenance: Provenance
-    episode: Episode | None = Field(default=None, exclude_if=lambda episode: episode is None)
+    concepts: list[str] = Field(default_factory=list)
+    links: list[Link] = Field(default_factory=list)
+    doubt: str | None = omitted()
+    """Why a candidate is not active."""
+    approval: Approval | None = omitted()
+    pitfall: Pitfall | None = omitted()
+    sides: list[Claim] | None = omitted()
+    skill: Skill | None = omitted()
+    episode: Episode | None = omitted()
+    withheld: bool | None = omitted()
+    """Set only by recall, on a rule that it holds out and has blanked."""
 
     @property
     def stream(self) -> StreamKey:

@@ -1,16 +1,36 @@
 """Rules: where all of `when` and none of `unless` hold, a behaviour helps or hurts a target."""
 
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from hardwon.schemas.stored import omitted
 
 Scalar = bool | int | float | str
 Effect = Literal["helps", "hurts"]
 
+SUCCESS = "success"
+SCORE = "score"
+STEP_ERROR = "step_error"
+STEPS = "steps"
 
-def _omitted() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
+_encode = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
+
+
+def canonical(value: Any) -> str:
+    """One spelling for equal values: 2.0 is 2, but true is not 1."""
+    return _encode(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else canonical(value)
+
+
+def is_a_cost(target: str) -> bool:
+    """Whether less of it is better: the number of steps, or one of an episode's metrics."""
+    return target not in (SUCCESS, SCORE, STEP_ERROR)
 
 
 class _Predicate(BaseModel):
@@ -20,16 +40,20 @@ class _Predicate(BaseModel):
 class StepPredicate(_Predicate):
     type: Literal["step"] = "step"
     action: str
-    arg: str | None = _omitted()
-    equals: Scalar | None = _omitted()
-    contains: str | None = _omitted()
+    arg: str | None = omitted()
+    equals: Scalar | None = omitted()
+    contains: str | None = omitted()
     first: bool = Field(default=False, exclude_if=lambda first: not first)
+
+    @property
+    def is_about_an_argument(self) -> bool:
+        return (self.arg, self.equals, self.contains) != (None, None, None)
 
 
 class ErrorPredicate(_Predicate):
     type: Literal["error"] = "error"
-    action: str | None = _omitted()
-    contains: str | None = _omitted()
+    action: str | None = omitted()
+    contains: str | None = omitted()
 
 
 Event = StepPredicate | ErrorPredicate
@@ -41,10 +65,51 @@ class OrderPredicate(_Predicate):
     after: Annotated[Event, Field(discriminator="type")]
 
 
-class ContextPredicate(_Predicate):
+class ValuePredicate(_Predicate):
+    """Compares one value."""
+
+    type: str
+    equals: Scalar | None = omitted()
+    contains: str | None = omitted()
+    lt: float | None = omitted()
+    gt: float | None = omitted()
+
+    def accepts(self, value: Any) -> bool:
+        is_number = type(value) in (int, float)
+        return (
+            value is not None
+            and (self.equals is None or canonical(value) == canonical(self.equals))
+            and (self.contains is None or self.contains.lower() in as_text(value).lower())
+            and (self.lt is None or (is_number and value < self.lt))
+            and (self.gt is None or (is_number and value > self.gt))
+        )
+
+
+class ResultPredicate(ValuePredicate):
+    type: Literal["result"] = "result"
+    action: str
+    path: str | None = omitted()
+
+
+class ContextPredicate(ValuePredicate):
     type: Literal["context"] = "context"
     key: str
-    equals: Scalar
+
+
+class TaskPredicate(_Predicate):
+    type: Literal["task"] = "task"
+    id: str | None = omitted()
+    contains: str | None = omitted()
+
+
+class AgentPredicate(_Predicate):
+    type: Literal["agent"] = "agent"
+    equals: str
+
+
+class NotPredicate(_Predicate):
+    type: Literal["not"] = "not"
+    of: "Predicate"
 
 
 class UnknownPredicate(_Predicate):
@@ -55,9 +120,27 @@ class UnknownPredicate(_Predicate):
 
 
 Predicate = Annotated[
-    StepPredicate | ErrorPredicate | OrderPredicate | ContextPredicate | UnknownPredicate,
+    StepPredicate
+    | ErrorPredicate
+    | OrderPredicate
+    | ResultPredicate
+    | ContextPredicate
+    | TaskPredicate
+    | AgentPredicate
+    | NotPredicate
+    | UnknownPredicate,
     Field(union_mode="left_to_right"),
 ]
+NotPredicate.model_rebuild()
+
+
+def leaves(predicate: Predicate) -> Iterator[Predicate]:
+    if isinstance(predicate, OrderPredicate):
+        yield from (predicate.before, predicate.after)
+    elif isinstance(predicate, NotPredicate):
+        yield from leaves(predicate.of)
+    else:
+        yield predicate
 
 
 class Question(BaseModel):
@@ -68,7 +151,7 @@ class Question(BaseModel):
     when: tuple[Predicate, ...] = ()
     unless: tuple[Predicate, ...] = ()
     behaviour: Predicate
-    target: str = "success"
+    target: str = SUCCESS
 
     @property
     def identity(self) -> str:
@@ -76,9 +159,48 @@ class Question(BaseModel):
         fields = self.model_dump(include=set(Question.model_fields))
         return json.dumps(fields, sort_keys=True)
 
+    @property
+    def anchor(self) -> Event | None:
+        """The half of an order that is given: the step to prepare for, or the error to mend."""
+        if isinstance(order := self.behaviour, OrderPredicate):
+            return next((e for e in (order.before, order.after) if e in self.when), None)
+        return None
+
+    @property
+    def deed(self) -> Event | None:
+        """The one event that the rule recommends or warns of."""
+        if isinstance(order := self.behaviour, OrderPredicate):
+            return order.before if self.anchor == order.after else order.after
+        return self.behaviour if isinstance(self.behaviour, Event) else None
+
+    @property
+    def premises(self) -> tuple[Event, ...]:
+        """The part of `when` that is about the run's own steps, such as the anchor."""
+        return tuple(predicate for predicate in self.when if isinstance(predicate, Event))
+
+    @property
+    def conditions(self) -> tuple[Predicate, ...]:
+        """The rest of `when`."""
+        return tuple(predicate for predicate in self.when if not isinstance(predicate, Event))
+
+    @property
+    def gist(self) -> tuple[object, ...]:
+        """What stays the same while conditions and exceptions come and go."""
+        return self.behaviour, self.premises, self.target
+
+    def only_when(self, condition: Predicate) -> Self:
+        return self.model_copy(update={"when": (*self.when, condition)})
+
+    def but_not_when(self, exception: Predicate) -> Self:
+        return self.model_copy(update={"unless": (*self.unless, exception)})
+
+    def regardless_of(self, predicate: Predicate) -> Self:
+        when, unless = (tuple(p for p in ps if p != predicate) for ps in (self.when, self.unless))
+        return self.model_copy(update={"when": when, "unless": unless})
+
     def answered(self, effect: Effect) -> "Rule":
         fields = {name: getattr(self, name) for name in Question.model_fields}
-        return Rule(**fields, effect=effect)
+        return Rule.model_construct(**fields, effect=effect)
 
 
 class Rule(Question):

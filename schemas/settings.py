@@ -16,6 +16,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from hardwon.schemas.job import Policy
+
 
 def _http_url(url: str) -> str:
     if not url.startswith(("http://", "https://")):
@@ -94,6 +96,8 @@ class Settings(KafkaSettings):
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     llm_timeout_seconds: float = Field(default=60, gt=0, le=600)
+    require_approval: bool = False
+    holdout: float = Field(default=0, ge=0, le=0.5)
     idle_seconds: _Seconds = 60
     period_seconds: _Seconds = 900
     metrics_host: str = "127.0.0.1"
@@ -109,6 +113,10 @@ class Settings(KafkaSettings):
             api_key=self.llm_api_key,
             timeout_seconds=self.llm_timeout_seconds,
         )
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(may_reflect=self.llm is not None, requires_approval=self.require_approval)
 
     @model_validator(mode="after")
     def _llm_is_whole(self) -> Self:

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from hardwon.schemas.errors import HardwonError
 
@@ -25,6 +25,11 @@ class Stored(BaseModel):
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json().encode()
+
+
+def omitted() -> Any:
+    """The default of a field that is left out of the JSON where it is None."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 def content_id(*parts: object) -> str:

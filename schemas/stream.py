@@ -8,7 +8,7 @@ from hardwon.schemas.episode import DEFAULT_TENANT, Addressed
 from hardwon.schemas.rule import Question
 from hardwon.schemas.stored import Stored, content_id
 
-Trigger = Literal["count", "idle", "period", "flush", "proposal"]
+Trigger = Literal["count", "idle", "period", "flush", "surprise", "proposal", "approval"]
 
 
 class StreamKey(BaseModel):
@@ -79,5 +79,23 @@ class Proposals(Stored):
         return "proposal" if self.proposals else None
 
 
-Delivery = Batch | Flush | Proposals
+class Approval(BaseModel):
+    by: str
+    reason: str
+
+
+class Consent(Stored):
+    """A person's approval of a candidate, on its way to the stream that holds it."""
+
+    type: Literal["consent"] = "consent"
+    key: StreamKey
+    memory: str
+    approval: Approval
+
+    @property
+    def trigger(self) -> Trigger:
+        return "approval"
+
+
+Delivery = Batch | Flush | Proposals | Consent
 DELIVERY: TypeAdapter[Delivery] = TypeAdapter(Annotated[Delivery, Field(discriminator="type")])

@@ -47,17 +47,24 @@ def latest_payload(memory: Memory) -> Payload:
 
 def searchable_text(memory: Memory) -> str:
     """What a memory is about. Not its statement, most of whose words all lessons share."""
-    if memory.rule:
-        predicates = [memory.rule.behaviour, *memory.rule.when, *memory.rule.unless]
-        terms = dict.fromkeys(term for p in predicates for term in _terms(p.model_dump()))
+    if skill := memory.skill:
+        return " ".join([*skill.tasks, *(step.action for step in skill.steps)])
+    if rule := memory.rule or (memory.sides[0].rule if memory.sides else None):
+        parts = [
+            rule.behaviour,
+            *rule.when,
+            *rule.unless,
+            *([memory.pitfall] if memory.pitfall else []),
+        ]
+        terms = dict.fromkeys(term for part in parts for term in _terms(part.model_dump()))
         return f"{memory.topic or ''}: {', '.join(terms)}"
     return (memory.episode and (memory.episode.task or memory.episode.text)) or memory.statement
 
 
-def _terms(predicate: dict[str, object]) -> Iterator[str]:
-    for name, value in predicate.items():
+def _terms(fields: dict[str, object]) -> Iterator[str]:
+    for name, value in fields.items():
         if isinstance(value, dict):
-            yield from _terms(value)
+            yield from _terms(value) if name != "switched" else ()
         elif name == "first":
             yield "start"
         elif name != "type" or value == "error":

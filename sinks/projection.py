@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable, Sequence
 
-from hardwon.schemas.memory import LedgerEntry, Memory
+from hardwon.schemas.memory import LESSON_KINDS, LedgerEntry, Memory
 from hardwon.schemas.stored import FORMAT_VERSION, require_readable
 from hardwon.sinks.embeddings import Embedder
 from hardwon.sinks.layout import (
@@ -15,7 +15,7 @@ from hardwon.sinks.layout import (
     searchable_text,
 )
 from hardwon.sinks.ledger import Ledger
-from hardwon.sinks.points import REVISION, Collection, Point, Points
+from hardwon.sinks.points import REVISION, Collection, Point, Points, Where
 
 _IDENTITY = point_id("identity")
 
@@ -54,7 +54,7 @@ class Projection:
 
     def embed_missing(self) -> None:
         """Give a meaning to the lessons that were written while the model could not be had."""
-        lessons = {"record": [LATEST], "status": ["active"], "kind": ["model"]}
+        lessons: Where = {"record": [LATEST], "status": ["active"], "kind": LESSON_KINDS}
         with self.collection.open() as points:
             lacking = [memory_of(p) for p in points.scroll(lessons) if p[REVISION] % 2 == 0]
         if ready := [point for point in self._latest(lacking) if point.dense]:

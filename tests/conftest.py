@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hardwon.ops.cli import main
+from hardwon.__main__ import main
 from tests.support.scripted_llm import scripted_llm
 
 SHARED_EPISODES = Path(__file__).parents[2] / "shared" / "data" / "episodes"

@@ -20,6 +20,8 @@ app.command("list")(read_commands.list_memories)
 app.command()(read_commands.recall)
 app.command()(read_commands.explain)
 app.command()(read_commands.check)
+app.command()(write_commands.approve)
+app.command()(read_commands.skills)
 app.command()(write_commands.rebuild)
 app.command()(kafka_commands.publish)
 app.command()(kafka_commands.worker)
@@ -48,7 +50,7 @@ def _before_any_command(
     context.obj = Shared(as_json, home, config)
 
 
-def main() -> None:
+def run() -> None:
     try:
         app()
     except Exception as error:

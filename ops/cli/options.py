@@ -15,6 +15,7 @@ Config = Annotated[
     Path | None, typer.Option(help="A TOML file of settings. By default, HARDWON_CONFIG.")
 ]
 Tenant = Annotated[str, typer.Option(help="Whose memory to read.")]
+MemoryId = Annotated[str, typer.Argument(metavar="ID", help="An id, or the start of one.")]
 Files = Annotated[
     list[Path], typer.Argument(help="One episode a line, plain or gzipped. - is standard input.")
 ]

@@ -1,10 +1,11 @@
 """Commands that read the store."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from hardwon.ops.cli.options import Config, Files, Home, Json, Shared, Tenant, begin
+from hardwon.ops.cli.options import Config, Files, Home, Json, MemoryId, Shared, Tenant, begin
 
 if TYPE_CHECKING:
     from hardwon.schemas.memory import Memory
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 def list_memories(
     context: typer.Context,
     any_status: Annotated[
-        bool, typer.Option("--all", help="Also those that were superseded or retracted.")
+        bool, typer.Option("--all", help="Also candidates, and those that were withdrawn.")
     ] = False,
     kind: Annotated[
         Literal["model", "skill", "counterpoint", "fact", "decision", "experience"] | None,
@@ -39,6 +40,11 @@ def recall(
     tenant: Tenant = "default",
     team: Annotated[str | None, typer.Option(help="Add this team's private memories.")] = None,
     topic: Annotated[str | None, typer.Option(help="Only this topic.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Who asks.")] = None,
+    known: Annotated[
+        list[str] | None,
+        typer.Option("--context", metavar="K=V", help="What the agent knows. It may be repeated."),
+    ] = None,
     min_grade: Annotated[
         Literal["observed", "tested", "trial"], typer.Option(help="The weakest evidence to accept.")
     ] = "observed",
@@ -46,6 +52,12 @@ def recall(
         int | None, typer.Option(min=0, help="The most tokens for all statements together.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most memories.")] = 10,
+    holdout: Annotated[
+        float | None, typer.Option(help="Withhold each rule with this chance, for a trial.")
+    ] = None,
+    episode: Annotated[
+        str | None, typer.Option(help="The episode's id, so that its recalls withhold alike.")
+    ] = None,
     as_json: Json = False,
     home: Home = None,
     config: Config = None,
@@ -53,17 +65,20 @@ def recall(
     """Find what an agent should know, best first."""
     from hardwon.ops.store import open_projection
     from hardwon.recall import search
+    from hardwon.recall.holdout import hold_out
+    from hardwon.recall.situation import Situation
 
-    settings, as_json = begin(context, Shared(as_json, home, config))
+    settings, as_json = begin(context, Shared(as_json, home, config), holdout=holdout)
+    situation = Situation(agent, dict(map(_key_and_value, known or [])))
     projection = open_projection(settings)
-    asked = search.Query(query, tenant, team, topic, min_grade, limit, budget)
+    asked = search.Query(query, tenant, team, topic, min_grade, limit, budget, situation)
     memories = search.recall(projection.collection, projection.embedder, asked)
-    _show(memories, as_json, "No memory bears on that.")
+    _show(list(hold_out(memories, settings.holdout, episode)), as_json, "No memory bears on that.")
 
 
 def explain(
     context: typer.Context,
-    memory_id: Annotated[str, typer.Argument(metavar="ID", help="An id, or the start of one.")],
+    memory_id: MemoryId,
     tenant: Tenant = "default",
     as_json: Json = False,
     home: Home = None,
@@ -109,6 +124,39 @@ def check(
         views.show_checks(checks)
     if inputs.is_faulty:
         raise typer.Exit(1)
+
+
+def skills(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="Each skill gets a folder in it.")],
+    tenant: Tenant = "default",
+    team: Annotated[str | None, typer.Option(help="Add this team's private skills.")] = None,
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+) -> None:
+    """Write the active skills as SKILL.md files, and remove those of retired ones."""
+    from hardwon.ops.cli import terminal
+    from hardwon.ops.store import open_projection
+    from hardwon.recall import browse, skill_files
+
+    settings, as_json = begin(context, Shared(as_json, home, config))
+    memories = browse.list_memories(open_projection(settings).collection, tenant, "skill", True)
+    done = list(skill_files.export((m for m in memories if m.team in (None, team)), folder))
+    for what, path in done:
+        if as_json:
+            terminal.print_json({what: str(path)})
+        else:
+            terminal.out.print(terminal.plain(f"{what} {path}"), soft_wrap=True)
+    if not (done or as_json):
+        terminal.err.print(terminal.plain(f"Tenant {tenant!r} has no active skill yet."))
+
+
+def _key_and_value(pair: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"{pair!r} is not K=V", param_hint="--context")
+    return key, value
 
 
 def _show(memories: "list[Memory]", as_json: bool, if_none: str) -> None:

@@ -58,3 +58,7 @@ def progress_bar(verb: str, size: int | None) -> Iterator[Callable[[int], None]]
     ) as bar:
         task = bar.add_task(verb, total=size)
         yield lambda done: bar.update(task, completed=done)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

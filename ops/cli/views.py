@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from hardwon.ops.cli.terminal import out, plain
-from hardwon.schemas.job import Survey
-from hardwon.schemas.memory import Evidence, Memory
+from hardwon.consolidators.writing.wording import difference, state_experience
+from hardwon.ops.cli.terminal import counted, out, plain
+from hardwon.schemas.memory import Evidence, Memory, Side, Usage
 from hardwon.schemas.stream import StreamKey
 from hardwon.schemas.tally import Tally
 
@@ -21,21 +21,26 @@ _MOST_BARREN_SHOWN = 10
 _VERDICT_STYLES = {"confirmed": "green", "contradicted": "red", "other_sign": "yellow"}
 
 
-def show_memories(memories: Iterable[Memory]) -> None:
+def show_memories(memories: Iterable[Memory], most_skills: int | None = None) -> None:
     for stream, of_stream in groupby(memories, key=lambda memory: memory.stream):
         _heading(str(stream))
+        skills = 0
         for memory in of_stream:
-            _item(_bullet(memory), plain(memory.statement), plain(_details(memory), "dim"))
+            skills += memory.kind == "skill"
+            if memory.kind != "skill" or most_skills is None or skills <= most_skills:
+                _item(_bullet(memory), plain(memory.statement), plain(_details(memory), "dim"))
+        if most_skills is not None and skills > most_skills:
+            more = counted(skills - most_skills, "more skill")
+            _item(Text("→"), Text(f"and {more}: hardwon list --all --kind skill"))
 
 
-def show_barren(surveys: Mapping[StreamKey, Survey]) -> None:
-    """Say why these streams have no lesson."""
-    if surveys:
+def show_barren(reasons: Mapping[StreamKey, str]) -> None:
+    if reasons:
         _heading("no lesson yet")
-    for key, survey in list(surveys.items())[:_MOST_BARREN_SHOWN]:
-        _item(Text("·"), plain(f"{key}: {_why_nothing(survey)}"))
-    if len(surveys) > _MOST_BARREN_SHOWN:
-        _item(Text("·"), Text(f"and {len(surveys) - _MOST_BARREN_SHOWN:,} more"))
+    for key, reason in list(reasons.items())[:_MOST_BARREN_SHOWN]:
+        _item(Text("·"), plain(f"{key}: {reason}"))
+    if len(reasons) > _MOST_BARREN_SHOWN:
+        _item(Text("·"), Text(f"and {len(reasons) - _MOST_BARREN_SHOWN:,} more"))
 
 
 def show_tally(tally: Tally, opening: str) -> None:
@@ -52,12 +57,18 @@ def show_tally(tally: Tally, opening: str) -> None:
 
 
 def show_story(story: "Story") -> None:
-    from hardwon.consolidators.wording import state_experience
-
     show_memories([story.memory])
     if story.memory.rule:
         _heading("rule")
         _item(Text(" "), plain(story.memory.rule.model_dump_json()))
+    if story.memory.concepts or story.memory.links:
+        _heading("concepts and links")
+        _item(Text(" "), plain(", ".join(story.memory.concepts)))
+    for link in story.memory.links:
+        _item(Text("·"), plain(f"{link.type.replace('_', ' ')} {link.to}"))
+    if approval := story.memory.approval:
+        _heading("approved")
+        _item(Text(" "), plain(f"by {approval.by}: {approval.reason}"))
     _heading("history")
     markers = {marker.version: marker for marker in story.markers}
     history = Table(box=None, header_style="dim")
@@ -73,7 +84,7 @@ def show_story(story: "Story") -> None:
             marker.reason.replace("_", " ") if marker else "",
         )
     out.print(history)
-    if story.memory.status != "active" and story.markers:
+    if story.memory.valid_to and story.markers:
         last = story.markers[-1]
         _heading(f"withdrawn as of {last.valid_at:%Y-%m-%d %H:%M} ({last.reason})")
         _item(Text(" "), plain(" ".join([*last.replaced_by, last.detail])))
@@ -86,15 +97,21 @@ def show_story(story: "Story") -> None:
 def show_checks(checks: Sequence["Check"]) -> None:
     for check in checks:
         verdict = check.verdict.replace("_", " ")
-        here = _effect(check.evidence) if check.evidence else "too few runs on one side"
+        here = "too few runs on one side"
+        if evidence := check.evidence:
+            here = (
+                f"{_effect(check.rule.target, evidence.effect, evidence.interval)}, p = {check.p:g}"
+            )
         _item(
             Text(f"{verdict:<12}", _VERDICT_STYLES.get(check.verdict, "")),
             plain(check.statement),
-            Text(f"here: {here} · {check.id}", "dim"),
+            plain(f"here: {here} · {check.id}", "dim"),
         )
     tested = [check for check in checks if check.evidence]
     kept = sum(check.keeps_sign for check in tested)
-    out.print(f"\n{kept} of {len(tested)} keep their sign; {len(checks) - len(tested)} untested.")
+    confirmed = sum(check.verdict == "confirmed" for check in tested)
+    summary = f"{kept} of {len(tested)} keep their sign, and {confirmed} of those are confirmed"
+    out.print(f"\n{summary}; {len(checks) - len(tested)} untested.")
 
 
 def _heading(text: str) -> None:
@@ -115,52 +132,55 @@ def _item(bullet: Text, *lines: Text) -> None:
 
 
 def _bullet(memory: Memory) -> Text:
-    if memory.status != "active" or memory.rule is None:
-        return Text("·")
-    return Text("▲", "green") if memory.rule.effect == "helps" else Text("▼", "red")
+    if memory.status != "active":
+        return Text("?" if memory.status == "candidate" else "·")
+    if memory.rule:
+        return Text("▲", "green") if memory.rule.effect == "helps" else Text("▼", "red")
+    return Text({"skill": "→", "counterpoint": "±"}.get(memory.kind, "·"))
 
 
 def _details(memory: Memory) -> str:
     parts: list[str] = [] if memory.status == "active" else [memory.status]
     if memory.superseded_by:
         parts[-1] += f" by {', '.join(memory.superseded_by)}"
-    if isinstance(evidence := memory.evidence, Evidence):
-        parts.append(_effect(evidence))
+    if memory.status == "candidate":
+        parts[-1] += f": {memory.doubt}"
+    if memory.rule and isinstance(evidence := memory.evidence, Evidence):
+        parts.append(_effect(memory.rule.target, evidence.effect, evidence.interval))
         if evidence.adjusted_for:
             parts.append(f"adjusted for {', '.join(evidence.adjusted_for)}")
         parts.append(f"{counted(evidence.agents, 'agent')}, {counted(evidence.tasks, 'task')}")
+        parts += [_usage(memory.rule.target, evidence.usage)] if evidence.usage else []
+        parts += ["proven by a trial"] if evidence.grade == "trial" else []
+    elif memory.episode:
+        parts.append(f"episode {memory.episode.id}")
     else:
-        parts.append(f"episode {', '.join(memory.provenance.episodes)}")
+        parts.append("withheld at random" if memory.withheld else memory.kind)
     return " · ".join([*parts, f"{memory.id}@{memory.version}"])
 
 
-def _effect(evidence: Evidence) -> str:
-    effect, low, high = (f"{100 * x:+.0f}" for x in (evidence.effect, *evidence.interval))
-    return f"{effect} points (95% interval {low} to {high})"
+def _effect(target: str, effect: float, interval: tuple[float, float]) -> str:
+    low, high = (difference(target, end, has_unit=False) for end in interval)
+    return f"{difference(target, effect)} (95% interval {low} to {high})"
+
+
+def _usage(target: str, usage: Usage) -> str:
+    served = f"served to {usage.served.episodes:,}, followed by {usage.followed:,}"
+    if not (usage.withheld and usage.effect is not None and usage.interval):
+        return served
+    gain = _effect(target, usage.effect, usage.interval)
+    return f"{served}, {gain} against {usage.withheld.episodes:,} held out"
 
 
 def _sides(memory: Memory) -> tuple[str, str, str]:
-    if not isinstance(evidence := memory.evidence, Evidence):
+    if skill := memory.skill:
+        return _side(skill.followed), _side(skill.others), ""
+    if not (memory.rule and isinstance(evidence := memory.evidence, Evidence)):
         return "", "", ""
-    taken, other = (f"{s.successes}/{s.episodes}" for s in (evidence.with_, evidence.without))
-    return taken, other, f"{100 * evidence.effect:+.0f}"
+    effect = difference(memory.rule.target, evidence.effect, has_unit=False)
+    return _side(evidence.with_), _side(evidence.without), effect
 
 
-def _why_nothing(survey: Survey) -> str:
-    judged = survey.successes + survey.failures
-    if not survey.rows:
-        return "no job has finished."
-    if not survey.episodes:
-        return "only outcomes so far. Each needs its episode's tenant, team, visibility and topic."
-    if not judged:
-        return f"{counted(survey.episodes, 'episode')}, none with `outcome.success`."
-    episodes = counted(judged, "judged episode")
-    if not (survey.successes and survey.failures):
-        return f"{episodes}, and no {'failure' if survey.successes else 'success'} to compare with."
-    if not survey.compared:
-        return f"{episodes}; no behaviour has 10 like runs with it and 10 without."
-    return f"{episodes}; of {counted(survey.compared, 'behaviour')} compared, none clearly matters."
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _side(side: Side) -> str:
+    is_a_rate = side.mean is None
+    return f"{side.successes}/{side.episodes}" if is_a_rate else f"{side.mean:g} of {side.episodes}"

@@ -1,8 +1,23 @@
 """Commands that change the store."""
 
+from typing import Annotated
+
 import typer
 
-from hardwon.ops.cli.options import Config, Files, Format, Home, Json, Shared, begin
+from hardwon.ops.cli.options import (
+    Config,
+    Files,
+    Format,
+    Home,
+    Json,
+    MemoryId,
+    Shared,
+    Tenant,
+    begin,
+)
+
+_MOST_SKILLS_SHOWN = 3
+_MOST_REASONS = 100
 
 
 def learn(
@@ -21,21 +36,49 @@ def learn(
     inputs = Inputs(files)
     with terminal.progress_bar("Learning", inputs.size) as on_progress:
         from hardwon.ops import learning
+        from hardwon.ops.cli.barren import reasons_for_nothing
         from hardwon.recall.browse import reading_order
 
         streams = learning.learn(inputs.records(on_progress), settings, inputs.tally)
-    held = [belief.memory for stream in streams.values() for belief in stream.beliefs.active]
-    lessons = sorted(held, key=reading_order)
+    live = [belief.memory for stream in streams.values() for belief in stream.beliefs.live]
+    live.sort(key=reading_order)
+    barren = reasons_for_nothing(streams)
     if as_json:
-        for lesson in lessons:
-            terminal.print_json(lesson)
-        terminal.print_json(inputs.tally.totals())
+        for memory in live:
+            if memory.status == "active":
+                terminal.print_json(memory)
+        why = [key.model_dump() | {"why": reason} for key, reason in barren.items()]
+        terminal.print_json(inputs.tally.totals() | {"no_lesson": why[:_MOST_REASONS]})
     else:
-        views.show_tally(inputs.tally, f"Read {views.counted(inputs.tally['read'], 'record')}")
-        views.show_memories(lessons)
-        views.show_barren({key: s.survey for key, s in streams.items() if not s.beliefs.active})
+        views.show_tally(inputs.tally, f"Read {terminal.counted(inputs.tally['read'], 'record')}")
+        views.show_memories(live, _MOST_SKILLS_SHOWN)
+        views.show_barren(barren)
     if inputs.is_faulty or inputs.tally["job_failures"] or inputs.tally["llm_failures"]:
         raise typer.Exit(1)
+
+
+def approve(
+    context: typer.Context,
+    memory_id: MemoryId,
+    reason: Annotated[str, typer.Option(help="Why. It is kept with the memory.")],
+    by: Annotated[str | None, typer.Option(help="Who. By default, your login name.")] = None,
+    tenant: Tenant = "default",
+    as_json: Json = False,
+    home: Home = None,
+    config: Config = None,
+) -> None:
+    """Make a candidate active."""
+    from hardwon.ops import approving
+    from hardwon.ops.cli import terminal, views
+
+    settings, as_json = begin(context, Shared(as_json, home, config))
+    memory = approving.approve(settings, tenant, memory_id, approving.word_of(by, reason))
+    if as_json:
+        terminal.print_json(memory)
+    elif memory.status == "active":
+        views.show_memories([memory])
+    else:
+        terminal.out.print(f"Sent to Kafka. {memory.id} becomes active when a worker takes it.")
 
 
 def rebuild(

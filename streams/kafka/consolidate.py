@@ -10,7 +10,7 @@ from threading import Event
 from confluent_kafka import KafkaException, TopicPartition
 
 from hardwon.schemas.errors import UnavailableError
-from hardwon.schemas.job import RunJobs
+from hardwon.schemas.job import Consolidator
 from hardwon.schemas.stream import DELIVERY, Delivery
 from hardwon.schemas.tally import Tally
 from hardwon.streams.kafka.cluster import Cluster
@@ -23,7 +23,7 @@ _MOST_AT_ONCE = 8
 
 
 def run_consolidate(
-    cluster: Cluster, run_jobs: RunJobs, may_reflect: bool, tally: Tally, stop: Event
+    cluster: Cluster, consolidator: Consolidator, tally: Tally, stop: Event
 ) -> None:
     """An error ends this call and all it holds. Call it again to start from the last commit."""
     topics = cluster.topics
@@ -33,7 +33,7 @@ def run_consolidate(
         holdings.close()
         held.clear()
         for number in partitions:
-            held[number] = _Partition(cluster, number, run_jobs, may_reflect, holdings)
+            held[number] = _Partition(cluster, number, consolidator, holdings)
         # 1. Fence each earlier owner. This also aborts whatever it had begun.
         list(pool.map(_Partition.fence, held.values()))
         # 2. Only now is the state final, and so are the offsets that the reader looks up next.
@@ -64,7 +64,7 @@ class _Partition:
     """The streams of one partition: their state in a cache, and the right to change it."""
 
     def __init__(
-        self, cluster: Cluster, number: int, run_jobs: RunJobs, may_reflect: bool, keep: ExitStack
+        self, cluster: Cluster, number: int, consolidator: Consolidator, keep: ExitStack
     ) -> None:
         self._topics, self._number = cluster.topics, number
         self._timeout = cluster.settings.send_timeout_seconds
@@ -73,7 +73,7 @@ class _Partition:
         # With no name, SQLite keeps a private file that it deletes, even if the process is killed.
         cache = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._state = RecordedState(keep.enter_context(closing(cache)))
-        self._owner = Owner(self._state, run_jobs, may_reflect)
+        self._owner = Owner(self._state, consolidator)
 
     def fence(self) -> None:
         try:

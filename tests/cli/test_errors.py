@@ -96,7 +96,7 @@ def test_rebuild_drops_nothing_that_it_cannot_make_again(hardwon):
     assert "no ledger" in one_line(hardwon("rebuild", status=1))
 
 
-@pytest.mark.parametrize("start", ["import hardwon.ops.cli", "from hardwon import Publisher"])
+@pytest.mark.parametrize("start", ["import hardwon.__main__", "from hardwon import Publisher"])
 def test_heavy_libraries_wait_until_they_are_used(start):
     code = f"import sys; {start}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

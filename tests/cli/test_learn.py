@@ -46,9 +46,10 @@ def test_more_evidence_makes_a_new_version_and_a_marker(hardwon, jsonl):
     assert sides(new) == true_sides(early + later)
     (story,) = hardwon("explain", new["id"], "--json").lines
     assert story["versions"][old["version"] - 1] == old
-    assert [(m["version"], m["reason"]) for m in story["markers"]] == [
-        (version, "more_evidence") for version in range(1, new["version"])
-    ]
+    assert [marker["version"] for marker in story["markers"]] == list(range(1, new["version"]))
+    assert {marker["reason"] for marker in story["markers"][old["version"] - 1 :]} == {
+        "more_evidence"
+    }
 
 
 def test_a_reversal_supersedes_under_a_new_id(hardwon, jsonl):
@@ -131,12 +132,16 @@ def test_a_damaged_file_does_not_stop_the_next(hardwon, jsonl, tmp_path):
         (fleet(30, outcome=None), "none with `outcome.success`"),
         (fleet(30, outcome={"success": True}), "no failure to compare with"),
         (split_outcomes(fleet(30))[1], "only outcomes so far"),
+        (fleet(30, steps=[]), "none with `steps`"),
         (fleet(12), "no behaviour has 10 like runs"),
-        (fleet(100, effect=0), "none clearly matters"),
+        (fleet(100, effect=0), "none clearly matters. An effect of 20 points would need some"),
     ],
 )
 def test_finding_nothing_says_why(hardwon, jsonl, episodes, reason):
-    assert reason in hardwon("learn", jsonl(episodes)).out
+    path = jsonl(episodes)
+    assert reason in hardwon("learn", path).out
+    (stream,) = hardwon("learn", path, "--json").summary["no_lesson"]
+    assert (stream["topic"], reason in stream["why"]) == ("deploys", True)
 
 
 def test_standard_input_is_read():

@@ -4,21 +4,24 @@ import json
 
 import pytest
 
-from tests.support.fleets import conditional_fleet, fleet
+from tests.support.fleets import fleet, fleet_beyond_mining, sides
 from tests.support.scripted_llm import VERIFY_IN_EU
 
 
 def test_mining_alone_does_not_find_the_conditional_rule(hardwon, jsonl):
-    assert hardwon("learn", jsonl(conditional_fleet(150)), "--json").lines[:-1] == []
+    assert hardwon("learn", jsonl(fleet_beyond_mining(300)), "--json").lines[:-1] == []
 
 
 def test_a_true_proposal_is_kept_with_counted_evidence_and_false_ones_are_not(hardwon, jsonl, llm):
     false = [{"type": "step", "action": "lint"}, {"type": "error", "action": "never_seen"}]
     llm.propose(VERIFY_IN_EU, *false, {"type": "order", "action": "lint", "followed_by": "ship"})
-    lesson, summary = hardwon("learn", jsonl(conditional_fleet(150)), "--json").lines
-    assert lesson["statement"].startswith('Given `region` = "eu", use `verify`')
+    episodes = fleet_beyond_mining(300)
+    lesson, opposite, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    assert opposite["rule"]["effect"] == "hurts"
+    assert lesson["statement"].startswith('When `region` is "eu", before `ship`, use `verify`')
     assert lesson["provenance"]["proposed_by"] == "scripted"
-    assert lesson["evidence"]["with"]["episodes"] + lesson["evidence"]["without"]["episodes"] == 150
+    in_eu = sum(episode["context"]["region"] == "eu" for episode in episodes)
+    assert sum(side["episodes"] for side in sides(lesson).values()) == in_eu
     assert (summary["llm_calls"], summary["llm_failures"]) == (len(llm.requests), 0)
 
 

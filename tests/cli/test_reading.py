@@ -44,7 +44,7 @@ def test_a_memory_has_every_field_of_the_contract(hardwon, learned):
     assert set(line) == {
         *("schema_version", "id", "version", "kind", "status", "tenant", "team", "visibility"),
         *("topic", "statement", "rule", "evidence", "valid_from", "valid_to", "recorded_at"),
-        *("superseded_by", "provenance"),
+        *("superseded_by", "provenance", "concepts", "links"),
     }
     assert Memory.model_validate(line).model_dump(mode="json") == line
 
@@ -89,7 +89,10 @@ def test_check_tests_rules_on_other_episodes_and_changes_nothing(hardwon, jsonl,
     for effect, verdict in [(0.6, "confirmed"), (-0.6, "contradicted")]:
         checks = hardwon("check", jsonl(fleet(150, effect, first=900)), "--json").lines
         assert [check["verdict"] for check in checks] == ["untested", verdict]
-    assert "1 of 1 keep their sign" in hardwon("check", jsonl(refunds(first=900))).out
+    assert (
+        "1 of 1 keep their sign, and 1 of those are confirmed"
+        in hardwon("check", jsonl(refunds(first=900))).out
+    )
     assert hardwon("list", "--all", "--json").out == before
 
 

@@ -4,17 +4,31 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("name", "least_rules"), [("office", 3), ("sql", 3), ("airline", 1), ("coding", 0)]
+    ("name", "least_rules"), [("office", 3), ("sql", 3), ("airline", 1), ("coding", 1)]
 )
 def test_learn_list_recall_and_explain(hardwon, real_episodes, name, least_rules):
     *lessons, summary = hardwon("learn", real_episodes(name), "--json").lines
     assert summary["accepted"] == summary["read"] > 0
-    assert len(lessons) >= least_rules
+    assert sum(lesson["kind"] == "model" for lesson in lessons) >= least_rules
     assert hardwon("list", "--json").lines == lessons
-    assert not any(lesson["statement"].startswith("Avoid `cancel") for lesson in lessons)
-    for lesson in lessons[:3]:
+    for lesson in [lesson for lesson in lessons if lesson["rule"]][:3]:
         advice = lesson["statement"].partition(": ")[0]
         assert lesson in hardwon("recall", advice, "--json").lines
         (story,) = hardwon("explain", lesson["id"], "--json").lines
         assert {e["id"] for e in story["episodes"]} >= set(lesson["provenance"]["episodes"])
     assert hardwon("learn", real_episodes(name), "--json").lines[:-1] == lessons
+
+
+def test_no_blanket_rule_warns_against_cancelling(hardwon, real_episodes):
+    *lessons, _ = hardwon("learn", real_episodes("airline"), "--json").lines
+    kinds = {
+        lesson["kind"] for lesson in lessons if "tool:cancel_reservation" in lesson["concepts"]
+    }
+    assert "counterpoint" in kinds
+    assert "model" not in kinds
+
+
+def test_running_the_tests_of_sympy_leads_to_its_own_runner(hardwon, real_episodes):
+    hardwon("learn", real_episodes("coding"))
+    first = hardwon("recall", "run the tests", "--topic", "sympy", "--json").lines[0]
+    assert first["pitfall"]["instead"]["contains"] == "bin/test"

@@ -1,36 +1,18 @@
 """What is believed, on fleets whose truth is known."""
 
 import json
-from datetime import UTC, datetime
+from datetime import timedelta
 
 import numpy as np
 import pytest
 
-from hardwon.consolidators.comparison import Comparison
-from hardwon.consolidators.consolidate import consolidate
-from hardwon.consolidators.folding import fold_outcomes
-from hardwon.consolidators.runs import Runs
-from hardwon.schemas.job import Beliefs, Job
+from hardwon.consolidators.judging.comparison import Comparison
+from hardwon.consolidators.tables.cases import Cases
+from hardwon.consolidators.tables.folding import fold_outcomes
+from hardwon.consolidators.tables.runs import Runs
 from hardwon.schemas.rule import StepPredicate
-from hardwon.schemas.stream import StreamKey
-from tests.support.fleets import PLANTED, fleet, sides, simulate, some_of, true_sides
-
-
-def lessons(episodes):
-    job = Job(
-        key=StreamKey(tenant="default", team=None, topic="deploys"),
-        trigger="flush",
-        now=datetime.now(UTC),
-        first_row=0,
-        rows=[json.dumps(episode) for episode in episodes],
-        beliefs=Beliefs(),
-        may_reflect=False,
-    )
-    return [belief.memory.model_dump(mode="json") for belief in consolidate(job).beliefs.active]
-
-
-def advice(episodes):
-    return [lesson["statement"].partition(": ")[0] for lesson in lessons(episodes)]
+from tests.support.fleets import PLANTED, START, fleet, sides, simulate, some_of, true_sides
+from tests.support.lab import Lab, advice, lessons
 
 
 def test_a_planted_rule_is_found_with_true_counts_and_sources():
@@ -52,8 +34,8 @@ def test_the_estimate_is_that_of_least_squares_with_a_term_for_each_task_and_age
     runs = Runs(fold_outcomes(map(json.dumps, fleet(200))))
     taken = runs.holds(StepPredicate(action="verify"))
     design = np.column_stack([taken, np.eye(12)[runs.tasks], np.eye(4)[runs.agents]])
-    expected = np.linalg.lstsq(design, runs.success.astype(float))[0][0]
-    estimate = Comparison(runs, np.ones(200, dtype=bool)).estimate(taken)
+    expected = np.linalg.lstsq(design, runs.succeeded.astype(float))[0][0]
+    estimate = Comparison(Cases(runs, "success"), np.ones(200, dtype=bool)).estimate(taken)
     assert estimate.effect == pytest.approx(expected)
 
 
@@ -118,7 +100,7 @@ def test_what_mends_an_error_is_learned():
         return [{"action": "migrate", "error": error}, *after], odds
 
     mend = 'After the error "lock held by process" from `migrate`, use `unlock`'
-    assert mend in advice(simulate(700, behave))
+    assert advice(simulate(700, behave)) == [mend]
 
 
 def test_a_phrase_that_alone_draws_an_error_is_blamed_for_it():
@@ -139,7 +121,9 @@ def test_the_words_of_steps_that_were_doomed_anyway_are_no_lessons():
             return [step | {"args": {"cmd": f"make t{chance.randrange(99)}"}}], 0.8
         return [step | {"error": "not a command"}], 0.05
 
-    assert advice(simulate(800, behave)) == ['Avoid the error "not a command" from `sh`']
+    assert advice(simulate(800, behave)) == [
+        'Write each `sh` so as not to draw the error "not a command"'
+    ]
 
 
 def test_a_step_that_only_follows_trouble_is_not_blamed():
@@ -149,7 +133,7 @@ def test_a_step_that_only_follows_trouble_is_not_blamed():
         asks = chance.random() < (0.8 if in_trouble else 0.1)
         return [*steps, *["ask_for_help"] * asks], 0.15 if in_trouble else 0.85
 
-    assert advice(simulate(600, behave)) == ['Avoid the error "out of memory" from `build`']
+    assert advice(simulate(600, behave)) == []
 
 
 def test_what_the_user_did_is_not_the_agents_behaviour():
@@ -172,3 +156,107 @@ def test_odd_values_in_contexts_and_arguments_are_only_data():
         episode["context"] = {"size": number if number % 9 else odd[0], "": odd[number % 9]}
         episode["steps"][0]["args"] = {"^.*$": odd[number % 9]}
     assert advice(episodes) == ["Use `verify`"]
+
+
+def test_the_command_inside_a_catch_all_tool_is_learned_as_it_is_written():
+    def behave(chance, task, agent):
+        commands = [
+            f"cat f{chance.randrange(99)}",
+            *some_of(chance, "cd /app && make -B", "git log"),
+        ]
+        steps = [{"action": "bash", "args": {"command": command}} for command in commands]
+        return steps, 0.8 if "make" in str(commands) else 0.3
+
+    assert advice(simulate(400, behave)) == ['Use `bash` with "make -B" in `command`']
+
+
+def test_a_habit_that_spread_while_results_improved_anyway_is_no_lesson():
+    def period(share, odds, first):
+        return simulate(
+            400, lambda c, *_: (["build", *["verify"] * (c.random() < share)], odds), first=first
+        )
+
+    episodes = period(0.2, 0.3, 0) + period(0.8, 0.7, 400)
+    taken, other = (side["successes"] / side["episodes"] for side in true_sides(episodes).values())
+    assert taken - other > 0.2
+    assert Lab().learn(episodes).memories() == []
+
+
+@pytest.mark.parametrize("key", [lambda e: e["outcome"]["success"], lambda e: len(e["steps"])])
+def test_a_file_that_is_sorted_and_has_no_times_gives_the_same_lesson(key):
+    assert Lab().learn(sorted(fleet(300, time=None), key=key)).advice() == ["Use `verify`"]
+
+
+def test_what_is_not_yet_believed_is_a_candidate_and_keeps_its_id_once_it_is():
+    lab, episodes = Lab(), fleet(900, effect=0.25)
+    for start in range(0, 900, 30):
+        if candidates := lab.learn(episodes[start : start + 30]).memories("candidate"):
+            break
+    assert lab.memories() == []
+    assert "more episodes" in candidates[0]["doubt"]
+    (lesson,) = lab.learn(episodes).memories()
+    assert (lesson["id"], "doubt" in lesson) == (candidates[0]["id"], False)
+    assert "promoted" in lab.reasons(lesson)
+
+
+def storm(count, first, minutes_apart):
+    """One agent fails one task the same way, but for a counter."""
+    return [
+        {
+            "id": f"retry-{number}",
+            "topic": "deploys",
+            "agent": "agent-0",
+            "task": "Ship service 3",
+            "time": (START + timedelta(minutes=first + number * minutes_apart)).isoformat(),
+            "steps": [{"action": "build", "args": {"attempt": number}}, {"action": "verify"}],
+            "outcome": {"success": False},
+        }
+        for number in range(count)
+    ]
+
+
+def test_a_retry_storm_counts_once():
+    calm, retries = fleet(300), storm(200, first=300, minutes_apart=0.1)
+    lab = Lab().learn(calm + retries)
+    (lesson,) = lab.memories()
+    assert sides(lesson) == true_sides([*calm, retries[0]])
+    assert lab.survey.retries == 199
+
+
+def test_like_runs_are_no_storm_if_they_are_days_apart_or_by_other_agents_or_by_chance():
+    by_others = [run | {"agent": run["id"]} for run in storm(50, first=0, minutes_apart=0.1)]
+    two_ways = simulate(600, lambda c, *_: (some_of(c, "verify"), 0.9), agent="solo", task="Ship")
+    for episodes in (storm(50, first=0, minutes_apart=1440), by_others, two_ways):
+        assert Lab().study(episodes).survey.retries == 0
+
+
+def test_one_loud_agent_makes_no_rule_for_the_fleet():
+    others = simulate(200, lambda chance, *_: (["build", *some_of(chance, "lint"), "ship"], 0.5))
+    lab = Lab().learn(others + fleet(600, first=200, agent="loud"))
+    assert lab.memories() == []
+    (candidate,) = lab.memories("candidate")
+    assert candidate["doubt"].startswith("one agent carries it")
+
+
+def test_a_fleet_of_one_agent_still_learns():
+    assert advice(fleet(300, agent="solo")) == advice(fleet(300, agent=None)) == ["Use `verify`"]
+
+
+def with_longer_failures(seed, effect):
+    """Failing runs go on for longer, so they have more of every step but `force`."""
+
+    def behave(chance, task, agent):
+        forces = chance.random() < 0.5
+        succeeds = chance.random() < 0.5 + effect * (forces - 0.5)
+        count = chance.randint(2, 6) + (0 if succeeds else chance.randint(0, 5))
+        steps = chance.choices([f"tool_{number}" for number in range(10)], k=count)
+        steps[(at := chance.randrange(count)) : at] = ["force"] * forces
+        return steps, succeeds
+
+    return simulate(700, behave, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_that_failing_runs_are_longer_neither_makes_a_lesson_nor_hides_one(seed):
+    assert Lab().learn(with_longer_failures(seed, effect=0)).advice() == []
+    assert advice(with_longer_failures(seed, effect=-0.35)) == ["Avoid `force`"]

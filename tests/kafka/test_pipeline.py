@@ -10,7 +10,7 @@ from hardwon import BadRecordError, HardwonError, Publisher
 from hardwon.schemas.episode import Episode
 from hardwon.sinks.qdrant_embedded import EmbeddedCollection
 from tests.kafka.workers import read_all
-from tests.support.fleets import conditional_fleet, fleet, sides, split_outcomes, true_sides
+from tests.support.fleets import fleet, fleet_beyond_mining, sides, split_outcomes, true_sides
 from tests.support.qdrant_stand_in import qdrant_stand_in
 from tests.support.scripted_llm import VERIFY_IN_EU
 from tests.test_docs import blocks
@@ -102,12 +102,12 @@ def test_roles_run_apart_with_an_llm_a_period_and_a_qdrant_that_goes_away(
         sink.wait_until(lambda: sink.partitions("ledger"), "its first partitions")
         middle.wait_until(lambda: middle.partitions("jobs"), "its first partitions")
         qdrant.is_down = True
-        hardwon("publish", jsonl(conditional_fleet(150)))
+        hardwon("publish", jsonl(fleet_beyond_mining(300)))
         middle.wait_until(lambda: middle.metric("memory_versions", kind="model"), "a lesson")
         sink.wait_until(lambda: "HTTP 503" in sink.log, "the outage to show")
         qdrant.is_down = False
 
-        (lesson,) = sink.wait_until(lambda: hardwon("list", "--json").lines, "the lesson")
+        lesson, *_ = sink.wait_until(lambda: hardwon("list", "--json").lines, "the lesson")
         hardwon("publish", jsonl(fleet(1, topic="trickle")))
         middle.wait_until(lambda: middle.metric("jobs", trigger="period"), "the period trigger")
 
@@ -120,10 +120,10 @@ def test_roles_run_apart_with_an_llm_a_period_and_a_qdrant_that_goes_away(
 def test_a_drain_waits_for_the_llm(kafka, hardwon, jsonl, start_worker, llm):
     llm.propose(VERIFY_IN_EU)
     llm.delay = 2
-    hardwon("publish", jsonl(conditional_fleet(99)))
+    hardwon("publish", jsonl(fleet_beyond_mining(198)))
     assert start_worker("--drain").finish()["llm_calls"] == 2
-    (lesson,) = hardwon("list", "--json").lines
-    assert lesson["rule"]["when"] == [{"type": "context", "key": "region", "equals": "eu"}]
+    lesson, _ = hardwon("list", "--json").lines
+    assert lesson["rule"]["when"][0] == {"type": "context", "key": "region", "equals": "eu"}
 
 
 def test_publish_names_bad_lines_and_sends_the_rest(cluster, hardwon, jsonl):
@@ -158,3 +158,19 @@ def test_the_docs_example_publishes(cluster):
     (example,) = blocks("docs/kafka.md", "python")
     exec(example)
     assert len(read_all(cluster, cluster.topics.episodes)) == 2
+
+
+def test_an_approval_reaches_the_worker_and_a_surprise_withdraws_the_rule(
+    kafka, hardwon, jsonl, start_worker, monkeypatch
+):
+    monkeypatch.setenv("HARDWON_REQUIRE_APPROVAL", "true")
+    hardwon("publish", jsonl(fleet(1400)))
+    worker = start_worker()
+    worker.wait_until(lambda: worker.metric("records_accepted") == 1400, "every episode")
+    held, *_ = worker.wait_until(lambda: hardwon("list", "--all", "--json").lines, "a candidate")
+    assert "Sent to Kafka" in hardwon("approve", held["id"], "--reason", "sound").out
+    (active,) = worker.wait_until(lambda: hardwon("list", "--json").lines, "the approval")
+    assert active["approval"]["reason"] == "sound"
+    hardwon("publish", jsonl(fleet(100, effect=-0.6, first=1400)))
+    worker.wait_until(lambda: not hardwon("list", "--json").lines, "the withdrawal")
+    worker.wait_until(lambda: worker.metric("jobs", trigger="surprise"), "its trigger")

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hardwon.schemas.job import JobFailure, JobResult, Survey
+from hardwon.schemas.job import Consolidator, JobFailure, JobResult, Policy, Survey, Watch
 from hardwon.schemas.stream import Batch, Flush, Row, StreamKey
 from hardwon.streams import owner as owner_module
 from hardwon.streams.owner import Owner
@@ -35,7 +35,8 @@ def jobs():
 def apply(jobs):
     """Each call has a new owner, as after a restart."""
     state = SqliteState(sqlite3.connect(":memory:"))
-    return lambda *deliveries: Owner(state, jobs, may_reflect=False).apply(deliveries, NOW)
+    consolidator = Consolidator(jobs, observe=lambda watch, rows: None, policy=Policy())
+    return lambda *deliveries: Owner(state, consolidator).apply(deliveries, NOW)
 
 
 def batch(topic, letters, trigger=None):
@@ -66,3 +67,14 @@ def test_past_the_cap_a_job_gets_the_latest_rows_under_their_own_numbers(apply, 
     monkeypatch.setattr(owner_module, "MOST_ROWS", 3)
     apply(batch("x", "ab"), batch("x", "cd"), batch("x", "e", "count"), batch("x", "f", "count"))
     assert jobs.rounds == [[("x", 2, list("cde"))], [("x", 3, list("def"))]]
+
+
+def test_a_watch_that_raises_is_dropped_and_loses_no_row(jobs):
+    def run_jobs(asked):
+        watch = Watch(rows=0, threshold=1, sentinels=[])
+        return [result.model_copy(update={"watch": watch}) for result in jobs(asked)]
+
+    consolidator = Consolidator(run_jobs, observe=lambda watch, rows: 1 // 0, policy=Policy())
+    owner = Owner(SqliteState(sqlite3.connect(":memory:")), consolidator)
+    owner.apply([batch("x", "a", "count"), batch("x", "b"), batch("x", "c", "count")], NOW)
+    assert jobs.rounds[-1] == [("x", 0, list("abc"))]

@@ -8,12 +8,14 @@ PLANTED = {"type": "step", "action": "verify"}
 
 
 def simulate(count, behave, seed=0, first=0, **fields):
-    """`behave(chance, task, agent)` gives an episode's steps and its chance of success."""
+    """`behave(chance, task, agent)` gives an episode's steps, its chance of success, and
+    perhaps a dict of its other fields.
+    """
     chance = random.Random(f"{seed}/{first}/{fields}")
     episodes = []
     for number in range(first, first + count):
         task, agent = chance.randrange(12), chance.randrange(4)
-        steps, odds = behave(chance, task, agent)
+        steps, odds, *own = behave(chance, task, agent)
         episodes.append(
             {
                 "id": f"run-{number}",
@@ -24,6 +26,7 @@ def simulate(count, behave, seed=0, first=0, **fields):
                 "steps": [{"action": s} if isinstance(s, str) else s for s in steps],
                 "outcome": {"success": chance.random() < odds},
             }
+            | (own[0] if own else {})
             | fields
         )
     return episodes
@@ -67,8 +70,54 @@ def sides(memory):
     return {name: memory["evidence"][name] for name in ("with", "without")}
 
 
+def obedient_fleet(count, rate, **options):
+    """Every run takes `verify`, so there is none to compare with."""
+
+    def behave(chance, task, agent):
+        return [
+            "build",
+            *some_of(chance, "lint"),
+            "verify",
+            *some_of(chance, "notify"),
+            "ship",
+        ], rate
+
+    return simulate(count, behave, **options)
+
+
 def conditional_fleet(count, **options):
     """`verify` helps in one region and hurts in the other, so only a condition shows a rule."""
     episodes = fleet(count, 0.8, context={"region": "eu"}, **options)
     others = fleet(count, -0.8, first=count, context={"region": "us"}, **options)
     return [episode for pair in zip(episodes, others, strict=True) for episode in pair]
+
+
+def fleet_beyond_mining(count):
+    """The same for an order of two steps, which mining does not try under conditions."""
+
+    def behave(chance, task, agent):
+        steps, region = chance.sample(["verify", "ship"], 2), chance.choice(["eu", "us"])
+        is_right = (steps[0] == "verify") == (region == "eu")
+        return steps, 0.9 if is_right else 0.1, {"context": {"region": region}}
+
+    return simulate(count, behave)
+
+
+def key_rotations(count, odds=0.97, **options):
+    """Most runs take the same three steps, some with one that is not needed."""
+
+    def behave(chance, task, agent):
+        service, key = f"svc-{chance.randrange(999)}", f"key-{chance.randrange(10**6)}"
+        steps = [
+            {"action": "find_key", "args": {"service": service}, "result": {"current": key}},
+            *(["read_docs"] if chance.random() < 0.3 else []),
+            {"action": "rotate", "args": {"key": key, "grace": "1h"}},
+            {"action": "restart", "args": {"name": service}},
+        ]
+        return (
+            steps,
+            odds,
+            {"task": f"Rotate the key of {service}", "metrics": {"cost": len(steps) / 10}},
+        )
+
+    return simulate(count, behave, **options)

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 
 from tests.support.loopback import serve
 
-VERIFY_IN_EU = {"type": "step", "action": "verify", "context_key": "region", "context_value": "eu"}
+VERIFY_IN_EU = {
+    "type": "order",
+    "action": "verify",
+    "followed_by": "ship",
+    "context_key": "region",
+    "context_value": "eu",
+}
 
 
 @dataclass

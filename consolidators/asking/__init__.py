@@ -1,0 +1,1 @@
+"""The behaviours and conditions worth testing. None is chosen by looking at outcomes."""

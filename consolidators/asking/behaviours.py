@@ -1,0 +1,117 @@
+"""What the agents of a stream do often enough to be compared."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hardwon.consolidators.asking import phrases
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.asking.sequences import Sequences
+from hardwon.consolidators.tables.columns import Column, Mask, Positions
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.schemas.rule import ErrorPredicate, Scalar, StepPredicate, canonical
+
+# Bounds on the work of one job. Each keeps the most common of its kind.
+_MOST_ACTIONS = 200
+_MOST_ARGS = 60
+_MOST_VALUES = 30
+_MOST_PHRASES = 400
+_MOST_COMMANDS = 25
+_MOST_ERRORS = 30
+_MOST_ORDERED = 25
+
+_LONGEST_VALUE = 80
+_MOST_CHOICES = 8
+
+Arg = tuple[str, str]
+
+
+class Behaviours:
+    """Each list has the most common first."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs, self._steps = runs, runs.steps
+        names = common_values(self._steps.actions, self._steps.run, _MOST_ACTIONS)
+        self.actions = [StepPredicate(action=name) for name in names]
+        args = self._common_args()
+        free_text = [arg for arg in args if is_free_text(self._steps.args[arg])]
+        self.authored = {action for action, _ in free_text}
+        """The actions that take prose or code."""
+        self.values = [value for arg in args for value in self._values(arg, arg in free_text)]
+        self.commands = self._containing(free_text, phrases.opening_words, _MOST_COMMANDS)
+        wordings = self._containing(free_text, phrases.words, _MOST_PHRASES)
+        self.phrases = [phrase for phrase in wordings if phrase not in self.commands]
+        self.lines = [line for arg in free_text for line in self._whole_lines(arg)]
+        """Short texts that many tasks use word for word."""
+        self.errors = list(self._errors())[:_MOST_ERRORS]
+        steps = self.actions[:_MOST_ORDERED] + self.commands
+        self.sequences = Sequences(runs, steps, self.errors, self.values[:_MOST_ORDERED])
+
+    def _count_runs(self, column: Column) -> int:
+        return len(np.unique(self._steps.run[column.places]))
+
+    def _common_args(self) -> list[Arg]:
+        users = {arg: self._count_runs(column) for arg, column in self._steps.args.items()}
+        common = [arg for arg, count in users.items() if count >= LEAST_RUNS]
+        return sorted(common, key=lambda arg: (-users[arg], arg))[:_MOST_ARGS]
+
+    def _values(self, key: Arg, is_free: bool) -> Iterator[StepPredicate]:
+        (action, arg), column = key, self._steps.args[key]
+        if len(column) < len(self._steps.actions.equal_to(action)):
+            yield StepPredicate(action=action, arg=arg)
+        for value in [] if is_free else common_values(column, self._steps.run, _MOST_VALUES):
+            yield StepPredicate(action=action, arg=arg, equals=value)
+
+    def _whole_lines(self, key: Arg) -> Iterator[StepPredicate]:
+        column, runs = self._steps.args[key], self._runs
+        for value in common_values(column, self._steps.run, _MOST_CHOICES):
+            tasks = phrases.count_tasks(runs, self._steps.run[column.equal_to(value)].tolist())
+            if len(str(value)) <= _LONGEST_VALUE and phrases.is_widespread(runs, tasks):
+                yield StepPredicate(action=key[0], arg=key[1], equals=value)
+
+    def _containing(self, args: list[Arg], split: phrases.Split, most: int) -> list[StepPredicate]:
+        steps = []
+        for action, arg in args:
+            column, share = self._steps.args[action, arg], max(2, most // len(args))
+            found = phrases.recurring(self._runs, column, self._steps.run, split, share)
+            for phrase, holders in found.items():
+                step = StepPredicate(action=action, arg=arg, contains=phrase)
+                if is_whole(holders, self._runs.holds(step)):
+                    steps.append(step)
+        return steps
+
+    def _errors(self) -> Iterator[ErrorPredicate]:
+        """Each kind of error that an action meets, or any error of it where no kinds show."""
+        failing = {action: self._count_runs(c) for action, c in self._steps.errors.items()}
+        actions = [action for action in failing if failing[action] >= LEAST_RUNS]
+        for action in sorted(actions, key=lambda action: (-failing[action], action)):
+            column, share = self._steps.errors[action], max(3, _MOST_ERRORS // len(actions))
+            split = phrases.error_fragments
+            fragments = phrases.recurring(self._runs, column, self._steps.run, split, share)
+            kinds = [text for text, holders in fragments.items() if holders < failing[action]]
+            for kind in kinds or list(fragments) or [""]:
+                error = ErrorPredicate(action=action, contains=kind or None)
+                if not kind or is_whole(fragments[kind], self._runs.holds(error)):
+                    yield error
+
+
+def common_values(column: Column, run_of: Positions, most: int) -> list[Any]:
+    """The plain values that enough runs have."""
+    pairs = np.unique(column.codes * (run_of.max(initial=0) + 1) + run_of[column.places])
+    counts = np.bincount(pairs // (run_of.max(initial=0) + 1))
+    common: Iterable[int] = np.flatnonzero(counts >= LEAST_RUNS).tolist()
+    ranked = sorted(common, key=lambda code: (-counts[code], canonical(column.values[code])))
+    return [column.values[c] for c in ranked if isinstance(column.values[c], Scalar)][:most]
+
+
+def is_whole(holders: int, matches: Mask) -> bool:
+    """A rule matches substrings, so "age" would mostly count runs that say "language"."""
+    return bool(holders >= 0.8 * matches.sum())
+
+
+def is_free_text(column: Column) -> bool:
+    """Prose or code, as against a choice among a few values."""
+    texts = column.lowered
+    is_long = any(len(text) > _LONGEST_VALUE for text in texts)
+    return is_long or (len(texts) > _MOST_CHOICES and any(len(t.split()) > 1 for t in texts))

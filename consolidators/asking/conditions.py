@@ -1,0 +1,150 @@
+"""What an agent can know before it acts, and what an effect may therefore depend on."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hardwon.consolidators.asking import phrases
+from hardwon.consolidators.asking.behaviours import (
+    Behaviours,
+    common_values,
+    is_free_text,
+    is_whole,
+)
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.tables.columns import Column, Mask, Positions
+from hardwon.consolidators.tables.runs import NEVER, Runs
+from hardwon.schemas.rule import (
+    AgentPredicate,
+    ContextPredicate,
+    Event,
+    Predicate,
+    ResultPredicate,
+    TaskPredicate,
+)
+
+_LEAST_PART = 2 * LEAST_RUNS
+_MOST_OF_A_KIND = 80
+_MOST_VALUES = 12
+_MOST_LOOKUPS = 15
+_FEW_NUMBERS = 8
+_LONGEST_RESULT = 500
+
+
+class Conditions:
+    def __init__(self, runs: Runs, seen: Behaviours) -> None:
+        self._runs = runs
+        # Each kind has its share of any budget for false conditions. The likeliest come first.
+        kinds: list[tuple[float, Iterator[Predicate]]] = [
+            (0.5, self._contexts()),
+            (0.3, self._results(seen)),
+            (0.07, self._task_words()),
+            (0.06, self._task_ids()),
+            (0.07, self._agents()),
+        ]
+        self.all: list[Predicate] = []
+        shares: list[float] = []
+        for share, kind in kinds:
+            parting = list(islice(filter(self._parts_the_runs, kind), _MOST_OF_A_KIND))
+            self.all += parting
+            shares += [share * part for part in _shares_by_field(parting)]
+        self.shares = np.array(shares)
+        masks = np.array([runs.holds(condition) for condition in self.all], dtype=float)
+        self.matrix = masks.reshape(len(self.all), len(runs))
+        """A row a condition, and a column a run."""
+        self._usable: dict[Event | None, Mask] = {}
+
+    def _parts_the_runs(self, condition: Predicate) -> bool:
+        return bool(
+            _LEAST_PART <= self._runs.holds(condition).sum() <= len(self._runs) - _LEAST_PART
+        )
+
+    def known_before(self, deed: Event | None) -> Mask:
+        """Which can be a condition of this step. A result that may follow from it cannot."""
+        if deed not in self._usable:
+            self._usable[deed] = np.array([self._precedes(c, deed) for c in self.all], dtype=bool)
+        return self._usable[deed]
+
+    def _precedes(self, condition: Predicate, deed: Event | None) -> bool:
+        if not isinstance(condition, ResultPredicate):
+            return True
+        if deed is None:
+            return False
+        returned, done = self._runs.first(condition), self._runs.first(deed)
+        both = (returned < NEVER) & (done < NEVER)
+        return bool((returned < done)[both].sum() >= 0.9 * both.sum())
+
+    def _contexts(self) -> Iterator[Predicate]:
+        for key in self._runs.context_keys:
+            for comparison in self._comparisons(
+                self._runs.context(key), np.arange(len(self._runs))
+            ):
+                yield ContextPredicate(key=key, **comparison)
+
+    def _results(self, seen: Behaviours) -> Iterator[Predicate]:
+        steps = self._runs.steps
+        for lookup in seen.actions[:_MOST_LOOKUPS]:
+            fields = steps.results(lookup.action)
+            for path, column in fields.items():
+                # The text that a catch-all tool returns depends on what it was told to do.
+                is_plain = len(fields) == 1 and lookup.action not in seen.authored
+                if column and (path is not None or is_plain):
+                    for comparison in self._comparisons(column, steps.run):
+                        yield ResultPredicate(action=lookup.action, path=path, **comparison)
+
+    def _comparisons(self, column: Column, run_of: Positions) -> Iterator[dict[str, Any]]:
+        numbers = column.numbers[~np.isnan(column.numbers)]
+        if len(np.unique(numbers)) > _FEW_NUMBERS:
+            for cut in np.unique(np.quantile(numbers, np.arange(1, 6) / 6, method="nearest")):
+                yield {"gt": _rounded(float(cut), float(numbers.std()))}
+        elif is_free_text(column):
+            found = phrases.recurring(self._runs, column, run_of, _first_words, _MOST_VALUES)
+            yield from ({"contains": phrase} for phrase in found)
+        else:
+            for value in common_values(column, run_of, _MOST_VALUES):
+                tasks = phrases.count_tasks(self._runs, run_of[column.equal_to(value)].tolist())
+                if phrases.is_widespread(self._runs, tasks) or len(column.values) <= _MOST_VALUES:
+                    yield {"equals": value}
+
+    def _task_words(self) -> Iterator[Predicate]:
+        runs, each = self._runs, np.arange(len(self._runs))
+        found = phrases.recurring(runs, runs.task_texts, each, _first_words, _MOST_OF_A_KIND)
+        for phrase, holders in found.items():
+            condition = TaskPredicate(contains=phrase)
+            if is_whole(holders, runs.holds(condition)):
+                yield condition
+
+    def _task_ids(self) -> Iterator[Predicate]:
+        """A task with no id is named by its text."""
+        named = Counter((e.task_id, None if e.task_id else e.task) for e in self._runs.episodes)
+        for (task_id, text), count in named.most_common(_MOST_OF_A_KIND):
+            if count >= _LEAST_PART and (task_id or (text and len(text) <= _LONGEST_RESULT)):
+                yield TaskPredicate(id=task_id, contains=text)
+
+    def _agents(self) -> Iterator[Predicate]:
+        agents = Counter(episode.agent for episode in self._runs.episodes)
+        for name, count in agents.most_common(_MOST_OF_A_KIND):
+            if name and count >= _LEAST_PART:
+                yield AgentPredicate(equals=name)
+
+
+def _shares_by_field(conditions: list[Predicate]) -> list[float]:
+    """Alike for each field. The two values of a field that has no others are one way to part."""
+    fields = [
+        tuple(getattr(c, name, None) for name in ("key", "action", "path")) for c in conditions
+    ]
+    sizes = Counter(fields)
+    return [1 / len(sizes) / (1 if sizes[field] == 2 else sizes[field]) for field in fields]
+
+
+def _first_words(text: str) -> Iterator[str]:
+    return phrases.words(text[:_LONGEST_RESULT])
+
+
+def _rounded(cut: float, spread: float) -> float:
+    """To no more digits than tell values apart, so that it reads well and seldom moves."""
+    return round(cut, 1 - math.floor(math.log10(2 * spread))) if 0 < spread < math.inf else cut

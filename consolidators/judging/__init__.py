@@ -1,0 +1,1 @@
+"""What the outcomes say to a question, and whether that is a lesson."""

@@ -1,0 +1,41 @@
+"""What mining concludes, before any of it is written."""
+
+from dataclasses import dataclass, field
+
+from hardwon.consolidators.judging.findings import Finding
+from hardwon.consolidators.judging.flips import Flip
+from hardwon.schemas.job import Belief
+from hardwon.schemas.memory import Pitfall
+
+
+@dataclass(eq=False)
+class Lesson:
+    finding: Finding
+    bar: float
+    """The strength that it had to have."""
+    held: Belief | None = None
+    """The belief that it carries on."""
+    reverses: Belief | None = None
+    doubt: str | None = None
+    """Why it is not yet believed."""
+    pitfall: Pitfall | None = None
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    reason: str
+    detail: str
+    heir: Lesson | Flip | None = None
+    since: int | None = None
+    """The row from which the belief has not held, where there is one."""
+
+
+@dataclass
+class Verdicts:
+    """A belief that is in none of these cannot be compared today, and stays as it is."""
+
+    lessons: list[Lesson] = field(default_factory=list)
+    flips: list[Flip] = field(default_factory=list)
+    withdrawn: dict[str, Withdrawal] = field(default_factory=dict)
+    compared: int = 0
+    least_visible: float | None = None

@@ -1,0 +1,178 @@
+"""What a target is measured on: whole runs or, for a step going through, single steps."""
+
+import re
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from hardwon.consolidators.tables.columns import Floats, Mask, Positions, marked
+from hardwon.consolidators.tables.runs import NEVER, CannotEvaluateError, Runs
+from hardwon.schemas.episode import Episode, Outcome
+from hardwon.schemas.rule import (
+    SCORE,
+    STEP_ERROR,
+    STEPS,
+    SUCCESS,
+    ErrorPredicate,
+    OrderPredicate,
+    Question,
+    StepPredicate,
+    is_a_cost,
+)
+
+# A metric's name is all that says whether less of it is better.
+_COST = re.compile(
+    r"(?<![a-z])(costs?|spend|usd|dollars|cents|tokens|seconds|secs|minutes|ms|latency|duration"
+    r"|time|elapsed|calls|retries)(?![a-z])"
+)
+_MOST_COSTS = 3
+_LARGEST = 1e100
+
+
+class Cases:
+    """One case a run."""
+
+    def __init__(self, runs: Runs, target: str) -> None:
+        self.runs, self.target = runs, target
+        self.run: Positions = self._run_of_each()
+        self.values: Floats = self._measure()
+        """The target in its own unit, or NaN where it is unknown."""
+        self.known: Mask = ~np.isnan(self.values)
+        self.rows: Positions = runs.row_numbers[self.run]
+        self.polarity = -1 if is_a_cost(target) else 1
+        self.is_numeric = target not in (SUCCESS, STEP_ERROR)
+
+    def __len__(self) -> int:
+        return len(self.run)
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.known.any() and np.ptp(self.values[self.known]) > 0)
+
+    @cached_property
+    def unit(self) -> float:
+        """How much of the target is one unit of `goodness`."""
+        spread = float(self._tamed[self.known].std()) if self.known.any() else 0.0
+        return self.polarity * 2 * spread if self.is_numeric and spread > 0 else self.polarity
+
+    @cached_property
+    def goodness(self) -> Floats:
+        """The target on one scale for all: more is better, with at most the spread of a coin."""
+        goodness: Floats = self._tamed / self.unit
+        return goodness
+
+    @cached_property
+    def _tamed(self) -> Floats:
+        """With the outer hundredths pulled in, so that one runaway does not drown the rest."""
+        if not (self.is_numeric and self.known.any()):
+            return self.values
+        low, high = np.quantile(self.values[self.known], [0.01, 0.99], method="nearest")
+        tamed: Floats = np.clip(self.values, low, high)
+        return tamed
+
+    def population(self, question: Question, since: int = 0) -> Mask:
+        """The cases that a rule is about and whose target is known, from row `since` on."""
+        population: Mask = self.concerned(question) & self.known & (self.rows >= since)
+        return population
+
+    def concerned(self, question: Question) -> Mask:
+        return self.runs.population(question)
+
+    def taken(self, question: Question) -> Mask:
+        return self.runs.holds(question.behaviour)
+
+    def count_runs(self, cases: Mask) -> int:
+        return int(np.count_nonzero(cases))
+
+    def _run_of_each(self) -> Positions:
+        return np.arange(len(self.runs))
+
+    def _measure(self) -> Floats:
+        values = [measure(episode, self.target) for episode in self.runs.episodes]
+        measured: Floats = np.clip(np.array(values, dtype=float), -_LARGEST, _LARGEST)
+        return measured
+
+
+class Attempts(Cases):
+    """One case a step. A rule is about the steps that it could have made a difference to."""
+
+    def concerned(self, question: Question) -> Mask:
+        steps, behaviour, anchor = self.runs.steps, question.behaviour, question.anchor
+        if isinstance(anchor, ErrorPredicate):
+            subjects = self._retries_after(anchor)
+        elif isinstance(anchor, StepPredicate):
+            subjects = steps.position == self.runs.first(anchor)[self.run]
+        elif isinstance(behaviour, StepPredicate):
+            subjects = ~steps.is_an_echo
+            if behaviour.is_about_an_argument:
+                subjects &= steps.holds(StepPredicate(action=behaviour.action))
+            for command in question.premises:
+                subjects &= steps.holds(command)
+        else:
+            raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")
+        concerned: Mask = subjects & self.runs.population(question)[self.run]
+        return concerned
+
+    def taken(self, question: Question) -> Mask:
+        steps, behaviour = self.runs.steps, question.behaviour
+        if isinstance(behaviour, StepPredicate):
+            return steps.holds(behaviour)
+        if not isinstance(behaviour, OrderPredicate):
+            raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")
+        is_later: Mask = steps.position > self.runs.first(behaviour.before)[self.run]
+        if question.anchor == behaviour.after:
+            return is_later
+        remedy = behaviour.after
+        remedies = steps.matches(remedy)
+        remedies = remedies[is_later[remedies]]
+        first = np.full(len(self.runs), NEVER)
+        np.minimum.at(first, self.run[remedies], steps.position[remedies])
+        # A remedy comes between the error and the retry, or is an argument of the retry itself.
+        is_a_choice = isinstance(remedy, StepPredicate) and remedy.arg and not remedy.contains
+        is_mended: Mask = steps.position >= first[self.run] + (0 if is_a_choice else 1)
+        return is_mended
+
+    def count_runs(self, cases: Mask) -> int:
+        runs = self.run[cases]
+        return int(np.count_nonzero(runs[1:] != runs[:-1])) + (len(runs) > 0)
+
+    def _retries_after(self, error: ErrorPredicate) -> Mask:
+        """In each run, the next try at what first failed so."""
+        steps, first = self.runs.steps, self.runs.first(error)[self.run]
+        later = np.flatnonzero(steps.position > first)
+        failures = steps.starts[self.run[later]] + first[later]
+        retries = later[steps.verb_codes[later] == steps.verb_codes[failures]]
+        return marked(retries[np.unique(self.run[retries], return_index=True)[1]], len(self))
+
+    def _run_of_each(self) -> Positions:
+        return self.runs.steps.run
+
+    def _measure(self) -> Floats:
+        return (~self.runs.steps.failed).astype(float)
+
+
+def cases_for(runs: Runs, target: str) -> Cases:
+    return (Attempts if target == STEP_ERROR else Cases)(runs, target)
+
+
+def measure(episode: Episode, target: str) -> float | None:
+    if target in (SUCCESS, SCORE):
+        return measure_outcome(episode.outcome, target)
+    if target == STEPS:
+        return len(episode.own_steps) or None  # An episode that lists none did not record them.
+    cost = episode.metrics.get(target)
+    return cost if cost is None else max(-_LARGEST, min(cost, _LARGEST))
+
+
+def measure_outcome(outcome: Outcome | None, target: str) -> float | None:
+    if outcome is None:
+        return None
+    return outcome.success if target == SUCCESS else outcome.score
+
+
+def costs_of(runs: Runs) -> list[str]:
+    """The most common metrics that are named like a cost."""
+    names = Counter(name for episode in runs.episodes for name in episode.metrics)
+    words = {name: re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower() for name in names}
+    return [name for name, _ in names.most_common() if _COST.search(words[name])][:_MOST_COSTS]

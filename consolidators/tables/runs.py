@@ -1,0 +1,155 @@
+"""A stream's episodes as columns, and which of them match a predicate."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from hardwon.consolidators.tables.columns import Column, Floats, Mask, Positions, codes_of, marked
+from hardwon.consolidators.tables.steps import Steps
+from hardwon.schemas.episode import Episode
+from hardwon.schemas.rule import (
+    AgentPredicate,
+    ContextPredicate,
+    Event,
+    NotPredicate,
+    OrderPredicate,
+    Predicate,
+    Question,
+    ResultPredicate,
+    TaskPredicate,
+)
+
+NEVER = 1 << 30
+_MOST_CONTEXT_KEYS = 30
+
+
+class CannotEvaluateError(Exception):
+    """The rule has a predicate that this release does not know."""
+
+
+class Runs:
+    """Episodes in order of arrival."""
+
+    def __init__(self, numbered: Iterable[tuple[int, Episode]]) -> None:
+        numbered = list(numbered)
+        self.episodes = [episode for _, episode in numbered]
+        self.row_numbers = np.array([row for row, _ in numbered], dtype=np.int64)
+        self.steps = Steps(self.episodes)
+        self._spans: dict[Event | ResultPredicate, tuple[Positions, Positions]] = {}
+        self._masks: dict[Predicate, Mask] = {}
+        self._contexts: dict[str, Column] = {}
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    @cached_property
+    def succeeded(self) -> Mask:
+        return np.array([episode.success is True for episode in self.episodes], dtype=bool)
+
+    @cached_property
+    def failed(self) -> Mask:
+        return np.array([episode.success is False for episode in self.episodes], dtype=bool)
+
+    @cached_property
+    def agents(self) -> Positions:
+        return codes_of([episode.agent for episode in self.episodes])
+
+    @cached_property
+    def tasks(self) -> Positions:
+        """Runs of one task share a code. Without a `task_id`, the task's text stands for it."""
+        return codes_of([e.task_id or e.task or run for run, e in enumerate(self.episodes)])
+
+    @cached_property
+    def task_count(self) -> int:
+        return len(np.unique(self.tasks))
+
+    @cached_property
+    def task_texts(self) -> Column:
+        return Column(enumerate(episode.task for episode in self.episodes))
+
+    @cached_property
+    def times(self) -> Floats:
+        return np.array([e.time.timestamp() if e.time else 0.0 for e in self.episodes])
+
+    @cached_property
+    def context_keys(self) -> list[str]:
+        keys = Counter(key for episode in self.episodes for key in episode.context)
+        return [key for key, _ in keys.most_common(_MOST_CONTEXT_KEYS)]
+
+    def context(self, key: str) -> Column:
+        if key not in self._contexts:
+            self._contexts[key] = Column(enumerate(e.context.get(key) for e in self.episodes))
+        return self._contexts[key]
+
+    def served(self, memory_id: str) -> tuple[Mask, Mask]:
+        """The runs that were served a memory, and those from which it was only withheld."""
+        used, withheld = (marked(np.array(r[memory_id], dtype=int), len(self)) for r in self._uses)
+        return used, withheld & ~used
+
+    @cached_property
+    def _uses(self) -> tuple[defaultdict[str, list[int]], ...]:
+        uses: tuple[defaultdict[str, list[int]], ...] = defaultdict(list), defaultdict(list)
+        for run, episode in enumerate(self.episodes):
+            for runs, cited in zip(
+                uses, (episode.used_memories, episode.withheld_memories), strict=True
+            ):
+                for reference in cited:
+                    runs[reference.partition("@")[0]].append(run)
+        return uses
+
+    def population(self, question: Question) -> Mask:
+        """The runs that a rule is about."""
+        mask = np.ones(len(self), dtype=bool)
+        for condition in question.when:
+            mask &= self.holds(condition, question.deed)
+        for exception in question.unless:
+            mask &= ~self.holds(exception, question.deed)
+        return mask
+
+    def holds(self, predicate: Predicate, before: Event | None = None) -> Mask:
+        """A result counts only if it came `before` the step that it is to be a condition of."""
+        if isinstance(predicate, ResultPredicate):
+            return self.first(predicate) < (self.first(before) if before else NEVER)
+        if isinstance(predicate, Event):
+            return self.first(predicate) < NEVER
+        if isinstance(predicate, OrderPredicate):
+            return self.first(predicate.before) < self.last(predicate.after)
+        if isinstance(predicate, NotPredicate):
+            return ~self.holds(predicate.of, before)
+        if not isinstance(predicate, ContextPredicate | TaskPredicate | AgentPredicate):
+            raise CannotEvaluateError(predicate.type)
+        if predicate not in self._masks:
+            self._masks[predicate] = self._known_beforehand(predicate)
+        return self._masks[predicate]
+
+    def _known_beforehand(self, given: ContextPredicate | TaskPredicate | AgentPredicate) -> Mask:
+        if isinstance(given, ContextPredicate):
+            return marked(self.context(given.key).accepted_by(given.accepts), len(self))
+        if isinstance(given, AgentPredicate):
+            return np.array([e.agent == given.equals for e in self.episodes], dtype=bool)
+        if given.id is not None:
+            return np.array([e.task_id == given.id for e in self.episodes], dtype=bool)
+        return marked(self.task_texts.containing(given.contains or ""), len(self))
+
+    def first(self, event: Event | ResultPredicate) -> Positions:
+        """Each run's first matching step, or NEVER."""
+        return self._span(event)[0]
+
+    def last(self, event: Event) -> Positions:
+        """Each run's last matching step, or -1."""
+        return self._span(event)[1]
+
+    def count(self, event: Event) -> Positions:
+        return np.bincount(self.steps.run[self.steps.matches(event)], minlength=len(self))
+
+    def _span(self, event: Event | ResultPredicate) -> tuple[Positions, Positions]:
+        if event not in self._spans:
+            places = self.steps.matches(event)
+            runs, positions = self.steps.run[places], self.steps.position[places]
+            first, last = np.full(len(self), NEVER), np.full(len(self), -1)
+            np.minimum.at(first, runs, positions)
+            np.maximum.at(last, runs, positions)
+            self._spans[event] = first, last
+        return self._spans[event]

@@ -1,0 +1,163 @@
+"""The agents' own steps of many runs, in one table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic_core import from_json
+
+from hardwon.consolidators.tables.columns import Column, Mask, Positions, codes_of, marked
+from hardwon.schemas.episode import Episode, Step
+from hardwon.schemas.rule import ErrorPredicate, Event, ResultPredicate, StepPredicate
+
+COMMAND_ARGS = ("command", "cmd")
+
+_DEEPEST_PATH = 3
+_MOST_FIELDS = 100
+_VARYING = re.compile(r"""'[^']*'?|"[^"]*"?|\d+""")
+_SET_UP = re.compile(r"\s*(?:(?:cd\s+\S+\s*(?:&&|;)|\w+=\S*)\s+)*(?:\./)?")
+
+
+class Steps:
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        of_runs = [episode.own_steps for episode in episodes]
+        self.all = [step for steps in of_runs for step in steps]
+        self.lengths: Positions = np.array([len(steps) for steps in of_runs], dtype=np.int64)
+        self.starts: Positions = np.cumsum(self.lengths) - self.lengths
+        self.run: Positions = np.repeat(np.arange(len(of_runs)), self.lengths)
+        self.position: Positions = np.arange(len(self.all)) - self.starts[self.run]
+        self.failed: Mask = np.array([step.error is not None for step in self.all], dtype=bool)
+        self.actions = Column(enumerate(step.action for step in self.all))
+        args, errors = defaultdict(list), defaultdict(list)
+        for place, step in enumerate(self.all):
+            for arg, value in step.args.items():
+                args[step.action, arg].append((place, value))
+            if step.error:
+                errors[step.action].append((place, step.error))
+        self.args = {key: Column(cells) for key, cells in args.items()}
+        self.errors = {action: Column(cells) for action, cells in errors.items()}
+        self._results: dict[str, dict[str | None, Column]] = {}
+        self._matches: dict[Event | ResultPredicate, Positions] = {}
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def of_run(self, run: int) -> range:
+        return range(self.starts[run], self.starts[run] + self.lengths[run])
+
+    @cached_property
+    def verbs(self) -> list[str]:
+        """What each step does: its action and, in a catch-all tool, its command."""
+        commands = ((step.action, command_of(step)) for step in self.all)
+        return [f"{action}\n{command}" if command else action for action, command in commands]
+
+    @cached_property
+    def verb_codes(self) -> Positions:
+        return codes_of(self.verbs)
+
+    @cached_property
+    def is_an_echo(self) -> Mask:
+        """Which steps only repeat the one before them, to the same end."""
+        steps = self.all
+        is_same = [
+            (step.action, step.args) == (before.action, before.args)
+            for step, before in zip(steps, steps[-1:] + steps[:-1], strict=True)
+        ]
+        ends_alike = self.failed == np.roll(self.failed, 1)
+        echoes: Mask = np.array(is_same, dtype=bool) & ends_alike & (self.position > 0)
+        return echoes
+
+    @cached_property
+    def replies(self) -> Positions:
+        """A code for how each result starts, less quotes and numbers. 0 where it is no text."""
+        starts = (s.result[:100] if isinstance(s.result, str) else None for s in self.all)
+        return codes_of([None, *(start and _VARYING.sub("", start)[:40] for start in starts)])[1:]
+
+    def results(self, action: str) -> dict[str | None, Column]:
+        """What an action returned: whole under None, and each field of an object by its path."""
+        if action not in self._results:
+            cells: defaultdict[str | None, list[tuple[int, Any]]] = defaultdict(list)
+            for place in self.actions.equal_to(action).tolist():
+                for path, value in _fields(self.all[place].result):
+                    if path in cells or len(cells) < _MOST_FIELDS:
+                        cells[path].append((place, value))
+            self._results[action] = {path: Column(found) for path, found in cells.items()}
+        return self._results[action]
+
+    def holds(self, event: Event | ResultPredicate) -> Mask:
+        return marked(self.matches(event), len(self))
+
+    def matches(self, event: Event | ResultPredicate) -> Positions:
+        """The matching steps, in order."""
+        if event not in self._matches:
+            found = list(self._search(event)) or [np.empty(0, dtype=np.int64)]
+            places = found[0] if len(found) == 1 else np.unique(np.concatenate(found))
+            is_opening = isinstance(event, StepPredicate) and event.first
+            self._matches[event] = places[self.position[places] == 0] if is_opening else places
+        return self._matches[event]
+
+    def _search(self, event: Event | ResultPredicate) -> Iterator[Positions]:
+        if isinstance(event, ResultPredicate):
+            if column := self.results(event.action).get(event.path):
+                yield column.accepted_by(event.accepts)
+        elif isinstance(event, ErrorPredicate):
+            for action, column in self.errors.items():
+                if event.action in (None, action):
+                    yield column.containing(event.contains or "")
+        elif not event.is_about_an_argument:
+            yield self.actions.equal_to(event.action)
+        else:
+            for (action, arg), column in self.args.items():
+                if action == event.action and event.arg in (None, arg):
+                    yield _satisfying(column, event)
+
+
+def is_a_command(verb: str) -> bool:
+    return "\n" in verb
+
+
+def command_line(text: str) -> str:
+    """The first line, less any change of folder or variables set before the command."""
+    set_up = _SET_UP.match(text)
+    return text[set_up.end() if set_up else 0 :].partition("\n")[0]
+
+
+def command_of(step: Step) -> str | None:
+    """The first word of a catch-all tool's argument, such as `git` or `SELECT`."""
+    args = step.args
+    text = next((args[name] for name in COMMAND_ARGS if name in args), None)
+    if text is None and step.action != "say":
+        text = next(iter(args.values())) if len(args) == 1 else None
+        if not (isinstance(text, str) and " " in text):
+            return None
+    words = command_line(text[:300]).split(maxsplit=1) if isinstance(text, str) else []
+    return words[0].lower() if words else None
+
+
+def _satisfying(column: Column, step: StepPredicate) -> Positions:
+    if step.contains is None:
+        return column.places if step.equals is None else column.equal_to(step.equals)
+    places = column.containing(step.contains)
+    return places if step.equals is None else np.intersect1d(places, column.equal_to(step.equals))
+
+
+def _fields(result: Any) -> Iterator[tuple[str | None, Any]]:
+    yield None, result
+    if isinstance(result, str) and result.startswith("{"):
+        try:
+            result = from_json(result, allow_partial=True)  # Long results are often cut short.
+        except ValueError:
+            return
+    if isinstance(result, dict):
+        yield from _scalars(result, "", _DEEPEST_PATH)
+
+
+def _scalars(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if isinstance(value, dict) and depth > 1:
+            yield from _scalars(value, f"{prefix}{name}.", depth - 1)
+        elif not isinstance(value, dict | list):
+            yield f"{prefix}{name}", value

@@ -1,0 +1,1 @@
+"""Turns what was concluded into versions of memories, and markers."""

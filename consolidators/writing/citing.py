@@ -1,0 +1,57 @@
+"""Picks the episodes that a memory cites, and keeps each of them as an Experience."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from hardwon.consolidators.judging.findings import Finding
+from hardwon.consolidators.tables.columns import Mask
+from hardwon.consolidators.writing.versions import Versions
+from hardwon.consolidators.writing.wording import state_experience
+from hardwon.schemas.episode import Episode
+from hardwon.schemas.job import Beliefs
+from hardwon.schemas.memory import Observed, Provenance, experience_id
+
+
+def cite(finding: Finding, already: Collection[str], most: int) -> list[str]:
+    """Runs that show the effect: `most` with the behaviour, then half as many without."""
+    goodness = finding.cases.goodness
+    as_predicted = finding.rule.sign * (goodness - goodness[finding.among].mean()) > 0
+    cited = _sample(finding, finding.taken & as_predicted, already, most)
+    others = _sample(finding, finding.not_taken & ~as_predicted, already, most // 2)
+    return list(dict.fromkeys(cited + others))
+
+
+def _sample(finding: Finding, among: Mask, already: Collection[str], most: int) -> list[str]:
+    """Keep those already cited, which saves writes. Then prefer a task not yet shown."""
+    runs, members = finding.runs, np.unique(finding.cases.run[among])
+    ids = {run: runs.episodes[run].id or "" for run in members[::-1].tolist()}
+    ranked = sorted(ids, key=lambda run: ids[run] not in already)
+    one_per_task = {runs.tasks[run]: run for run in reversed(ranked)}
+    ranked.sort(key=lambda run: one_per_task[runs.tasks[run]] != run)
+    return [ids[run] for run in sorted(ranked[:most])]
+
+
+def keep_experiences(episodes: Sequence[Episode], beliefs: Beliefs, versions: Versions) -> None:
+    """Write each newly cited episode, and a new version of any whose outcome was corrected."""
+    wanted = {id for belief in beliefs.live for id in belief.memory.provenance.episodes}
+    written, beliefs.cited = beliefs.cited, {}
+    for episode in episodes:
+        if episode.id is None or (episode.id not in wanted and episode.id not in written):
+            continue
+        version, success = written.get(episode.id, (0, None))
+        if not version or success != episode.success:
+            draft = versions.draft(
+                id=experience_id(versions.key.id, episode.id),
+                kind="experience",
+                statement=state_experience(episode),
+                rule=None,
+                evidence=Observed(),
+                valid_from=episode.time or versions.now,
+                provenance=Provenance(episodes=[episode.id]),
+                episode=episode,
+            )
+            version = versions.write(
+                draft, version, "outcome_corrected", "a later outcome arrived"
+            ).version
+        beliefs.cited[episode.id] = version, episode.success

@@ -1,0 +1,177 @@
+"""Drafts the memory that each lesson, flip and routine stands for, under the id that it has."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import numpy as np
+
+from hardwon.consolidators.judging.figures import evidence_of
+from hardwon.consolidators.judging.findings import Finding
+from hardwon.consolidators.judging.flips import Flip
+from hardwon.consolidators.judging.trials import trial_of
+from hardwon.consolidators.judging.verdicts import Lesson
+from hardwon.consolidators.skills.convergence import Routine
+from hardwon.consolidators.skills.describing import describe
+from hardwon.consolidators.skills.procedures import Paths
+from hardwon.consolidators.writing import wording
+from hardwon.consolidators.writing.citing import cite
+from hardwon.consolidators.writing.naming import concepts_in
+from hardwon.consolidators.writing.versions import Versions
+from hardwon.schemas.episode import Episode
+from hardwon.schemas.job import Belief, Beliefs
+from hardwon.schemas.memory import Claim, Observed, Pitfall, Provenance
+from hardwon.schemas.rule import SCORE, SUCCESS, Rule, StepPredicate
+from hardwon.schemas.stored import content_id
+
+_CITED = 8
+_CITED_BRIEFLY = 3
+_TASKS_NAMED = 20
+_LONGEST_TASK = 200
+
+
+class Drafter:
+    def __init__(self, before: Beliefs, versions: Versions, spoken_for: Iterable[Belief]) -> None:
+        """A belief that is `spoken_for` is carried on by name, or is being withdrawn."""
+        self._before, self._versions = before, versions
+        self._taken = {belief.memory.id for belief in spoken_for}
+
+    def rule(self, lesson: Lesson) -> Belief:
+        finding, rule = lesson.finding, lesson.finding.rule
+
+        def is_the_same(belief: Belief) -> bool:
+            if belief.memory.rule is None or belief.since != finding.since:
+                return False
+            is_free = not (belief.is_earned and belief.memory.status in ("active", "candidate"))
+            return is_free and (belief.rule.gist, belief.rule.effect) == (rule.gist, rule.effect)
+
+        old = lesson.held or self._earlier(is_the_same)
+        memory_id = self._id(old, rule.identity, rule.effect, finding.since)
+        evidence = evidence_of(finding)
+        if trial := trial_of(finding.comparisons, memory_id, rule, finding.since):
+            evidence.usage = trial.usage
+            if trial.confirms(did_before=old is not None and old.memory.evidence.grade == "trial"):
+                evidence.grade = "trial"
+        proposers = (
+            p.model for p in self._before.proposals if p.question.identity == rule.identity
+        )
+        was = (
+            old.memory.provenance
+            if old
+            else Provenance(episodes=[], proposed_by=next(proposers, None))
+        )
+        cited = cite(finding, was.episodes, _CITED_BRIEFLY if lesson.doubt else _CITED)
+        memory = self._versions.draft(
+            id=memory_id,
+            kind="model",
+            statement=wording.state_rule(
+                rule, evidence, lesson.pitfall, _is_for_some_tasks(finding)
+            ),
+            rule=rule,
+            evidence=evidence,
+            valid_from=self._start(old, _episodes(finding)),
+            provenance=was.model_copy(update={"episodes": cited}),
+            concepts=_concepts(rule, lesson.pitfall),
+            doubt=lesson.doubt,
+            pitfall=lesson.pitfall,
+        )
+        return Belief(memory=memory, since=finding.since, is_earned=not lesson.doubt)
+
+    def counterpoint(self, flip: Flip) -> Belief:
+        rule = flip.overall.rule
+        old = self._earlier(
+            lambda b: any(side.rule.gist == rule.gist for side in b.memory.sides or [])
+        )
+        already = old.memory.provenance.episodes if old else []
+        sides = [_claim(flip.helps), _claim(flip.hurts)]
+        cited = [id for side in (flip.helps, flip.hurts) for id in cite(side, already, _CITED // 2)]
+        memory = self._versions.draft(
+            id=self._id(old, "counterpoint", rule.identity),
+            kind="counterpoint",
+            statement=wording.state_counterpoint(sides),
+            rule=None,
+            evidence=evidence_of(flip.overall),
+            valid_from=self._start(old, _episodes(flip.overall)),
+            provenance=Provenance(episodes=cited),
+            concepts=_concepts(rule, None),
+            sides=sides,
+        )
+        return Belief(memory=memory, since=flip.overall.since)
+
+    def skill(self, paths: Paths, routine: Routine) -> Belief | None:
+        verbs = routine.procedure.verbs
+        old = routine.held or self._earlier(
+            lambda b: b.procedure is not None and b.procedure.verbs == verbs
+        )
+        memory_id = self._id(old, "skill", verbs)
+        if (described := describe(paths, routine, memory_id)) is None:
+            return None
+        skill, episodes = described
+        memory = self._versions.draft(
+            id=memory_id,
+            kind="skill",
+            statement=wording.state_skill(skill, self._versions.key.topic),
+            rule=None,
+            evidence=Observed(),
+            valid_from=self._start(old, episodes),
+            provenance=Provenance(episodes=[e.id for e in episodes[:_CITED_BRIEFLY] if e.id]),
+            concepts=list(dict.fromkeys(f"tool:{step.action}" for step in skill.steps)),
+            skill=skill,
+        )
+        return Belief(memory=memory, since=routine.since, procedure=routine.procedure)
+
+    def _earlier(self, is_the_same: Callable[[Belief], bool]) -> Belief | None:
+        beliefs = (*self._before.live, *reversed(self._before.retired))
+        return next((b for b in beliefs if b.memory.id not in self._taken and is_the_same(b)), None)
+
+    def _id(self, old: Belief | None, *content: object) -> str:
+        before, salt = self._before, 0
+        used = self._taken | {belief.memory.id for belief in (*before.live, *before.retired)}
+        # A rule that has since gained a condition still has the id that it would have without.
+        while (
+            fresh := content_id(self._versions.key.id, *content, before.forgotten, salt)
+        ) in used:
+            salt += 1
+        memory_id = old.memory.id if old else fresh
+        self._taken.add(memory_id)
+        return memory_id
+
+    def _start(self, old: Belief | None, episodes: Iterable[Episode]) -> datetime:
+        return old.memory.valid_from if old else min(e.time or self._versions.now for e in episodes)
+
+
+def _episodes(finding: Finding) -> list[Episode]:
+    return [finding.runs.episodes[run] for run in np.unique(finding.comparison.run)]
+
+
+def _claim(finding: Finding) -> Claim:
+    evidence = evidence_of(finding)
+    gains, _ = finding.comparison.sums_by(finding.runs.tasks, finding.taken)
+    members = sorted(
+        finding.comparison.run, key=lambda run: -abs(gains[finding.runs.tasks[run]].round(6))
+    )
+    episodes = [finding.runs.episodes[run] for run in members]
+    tasks = dict.fromkeys((e.task_id or e.task or "")[:_LONGEST_TASK] for e in episodes)
+    statement = wording.state_claim(finding.rule, evidence, episodes[0].task)
+    return Claim(
+        statement=statement, rule=finding.rule, tasks=list(tasks)[:_TASKS_NAMED], evidence=evidence
+    )
+
+
+def _concepts(rule: Rule, pitfall: Pitfall | None) -> list[str]:
+    predicates = [rule.behaviour, *rule.when, *rule.unless]
+    predicates += [pitfall.instead] if pitfall and pitfall.instead else []
+    concepts = [concept for predicate in predicates for concept in concepts_in(predicate)]
+    concepts += [f"error:{pitfall.error.lower()}"] if pitfall and pitfall.error else []
+    return list(dict.fromkeys(concepts))
+
+
+def _is_for_some_tasks(finding: Finding) -> bool:
+    """Whether the step keeps to some tasks. The evidence says nothing about the others."""
+    rule, among, tasks = finding.rule, finding.among, finding.runs.tasks
+    if rule.effect == "hurts" or rule.target not in (SUCCESS, SCORE):
+        return False
+    if not isinstance(rule.behaviour, StepPredicate):
+        return False
+    share = finding.taken.sum() / among.sum()
+    by_chance = (1 - (1 - share) ** np.bincount(tasks[among])).sum()
+    return bool(len(np.unique(tasks[finding.taken])) < 0.75 * by_chance)

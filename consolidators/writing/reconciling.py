@@ -1,0 +1,158 @@
+"""Turns what a job concluded into new versions and markers, and into the next job's beliefs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from hardwon.consolidators.judging.verdicts import Verdicts
+from hardwon.consolidators.skills.convergence import Routines
+from hardwon.consolidators.skills.procedures import Paths
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.consolidators.writing.drafting import Drafter
+from hardwon.consolidators.writing.linking import links_of
+from hardwon.consolidators.writing.versions import Versions
+from hardwon.schemas.job import Belief, Beliefs, Job
+from hardwon.schemas.memory import Memory
+
+_MOST_RETIRED = 50
+_MOST_SUPERSEDED = 10
+AWAITING_APPROVAL = "it awaits a person's approval"
+
+
+@dataclass(frozen=True)
+class _Ending:
+    reason: str
+    detail: str
+    heir: Belief | None = None
+    since: int | None = None
+
+
+def with_approvals(beliefs: Beliefs) -> Beliefs:
+    """A candidate that a person has approved is held like any rule that has earned its place."""
+    live = [
+        belief.model_copy(
+            update={
+                "is_earned": True,
+                "memory": belief.memory.model_copy(update={"approval": word}),
+            }
+        )
+        if (word := beliefs.approvals.get(belief.memory.id))
+        else belief
+        for belief in beliefs.live
+    ]
+    return beliefs.model_copy(update={"live": live, "approvals": {}})
+
+
+def reconcile(
+    job: Job, paths: Paths, verdicts: Verdicts, routines: Routines, versions: Versions
+) -> Beliefs:
+    before = with_approvals(job.beliefs)
+    drafts, endings = _conclusions(before, paths, verdicts, routines, versions)
+    earlier = {belief.memory.id: belief.memory for belief in (*before.retired, *before.live)}
+    for draft in drafts:
+        _set_standing(draft, earlier.get(draft.memory.id), job.policy.requires_approval)
+    active = [draft.memory for draft in drafts if draft.memory.status == "active"]
+    written = {b.memory.id: b.memory for b in (*job.beliefs.retired, *job.beliefs.live)}
+    for draft in drafts:
+        old = written.get(draft.memory.id)
+        superseded = [link.to for link in (old.links if old else []) if link.type == "supersedes"]
+        superseded += [id for id, ending in endings.items() if ending.heir is draft]
+        superseded = list(dict.fromkeys(superseded))[-_MOST_SUPERSEDED:]
+        draft.memory.links = links_of(draft.memory, active, superseded)
+        draft.memory = _write_if_changed(draft.memory, old, versions)
+    live_ids = {draft.memory.id for draft in drafts}
+    retired = [
+        _end(belief, endings.get(belief.memory.id), paths.runs, versions)
+        for belief in (*before.retired, *before.live)
+        if belief.memory.id not in live_ids
+    ]
+    # Those that were once believed are remembered the longest, for their past must not count again.
+    retired.sort(key=lambda belief: belief.is_earned)
+    forgotten = before.forgotten + max(0, len(retired) - _MOST_RETIRED)
+    update = {"live": drafts, "retired": retired[-_MOST_RETIRED:], "forgotten": forgotten}
+    return before.model_copy(update=update)
+
+
+def _conclusions(
+    before: Beliefs, paths: Paths, verdicts: Verdicts, routines: Routines, versions: Versions
+) -> tuple[list[Belief], dict[str, _Ending]]:
+    """What is to be live after this job, and why each of the others is not."""
+    ended = {*verdicts.withdrawn, *routines.failing, *routines.abandoned}
+    drafter = Drafter(before, versions, [b for b in before.live if b.memory.id in ended])
+    drafted: dict[object, Belief] = {lesson: drafter.rule(lesson) for lesson in verdicts.lessons}
+    drafted |= {flip: drafter.counterpoint(flip) for flip in verdicts.flips}
+    drafted |= {r: skill for r in routines.sound if (skill := drafter.skill(paths, r))}
+    endings = dict(_endings(verdicts, routines, drafted))
+    drafts = list(drafted.values())
+    settled = {*endings, *(draft.memory.id for draft in drafts)}
+    for belief in before.live:
+        if belief.memory.id in settled:
+            continue
+        if belief.is_earned and belief.memory.kind != "counterpoint":
+            drafts.append(belief.model_copy(deep=True))
+        else:
+            endings[belief.memory.id] = _Ending("unsupported", "later episodes did not bear it out")
+    return drafts, endings
+
+
+def _endings(
+    verdicts: Verdicts, routines: Routines, drafted: dict[object, Belief]
+) -> Iterator[tuple[str, _Ending]]:
+    for id, why in verdicts.withdrawn.items():
+        yield id, _Ending(why.reason, why.detail, drafted.get(why.heir), why.since)
+    for lesson in verdicts.lessons:
+        if old := lesson.reverses:
+            heir = drafted[lesson]
+            yield old.memory.id, _Ending("reversed", heir.memory.statement, heir, old.since)
+    for id, row in routines.failing.items():
+        yield id, _Ending("failing", "the latest runs that follow it fail", since=row)
+    for id, routine in routines.abandoned.items():
+        reason = "subsumed" if routine in drafted else "unsupported"
+        yield id, _Ending(reason, "successful runs now go another way", drafted.get(routine))
+
+
+def _set_standing(draft: Belief, old: Memory | None, requires_approval: bool) -> None:
+    memory = draft.memory
+    memory.approval = old.approval if old else None
+    is_cleared = memory.kind == "counterpoint" or (old and (old.approval or old.status == "active"))
+    if draft.is_earned:
+        memory.doubt = AWAITING_APPROVAL if requires_approval and not is_cleared else None
+    memory.status = "candidate" if memory.doubt else "active"
+
+
+def _write_if_changed(draft: Memory, old: Memory | None, versions: Versions) -> Memory:
+    if old is None:
+        return versions.write(draft)
+    if draft.model_copy(update={"version": old.version, "recorded_at": old.recorded_at}) == old:
+        return old
+    return versions.write(draft, old.version, *_change(old, draft))
+
+
+def _change(old: Memory, new: Memory) -> tuple[str, str]:
+    if new.approval and new.approval != old.approval:
+        return "approved", f"by {new.approval.by}: {new.approval.reason}"
+    if old.status in ("retracted", "superseded"):
+        return "reinstated", new.statement
+    if (old.status, new.status) == ("candidate", "active"):
+        return "promoted", new.statement
+    if old.rule and new.rule and old.rule != new.rule:
+        is_narrower = {*new.rule.when, *new.rule.unless} - {*old.rule.when, *old.rule.unless}
+        return "narrowed" if is_narrower else "widened", new.statement
+    is_same = (old.evidence, old.skill, old.provenance) == (new.evidence, new.skill, new.provenance)
+    return ("relinked", "its neighbours changed") if is_same else ("more_evidence", new.statement)
+
+
+def _end(belief: Belief, ending: _Ending | None, runs: Runs, versions: Versions) -> Belief:
+    if ending is None:
+        return belief
+    heirs = [ending.heir.memory.id] if ending.heir else []
+    at = None if ending.since is None else _time_from(runs, ending.since)
+    if ending.heir and ending.reason == "reversed":
+        at = ending.heir.memory.valid_from
+    memory = versions.withdraw(belief.memory, heirs, ending.reason, ending.detail, at)
+    return belief.model_copy(update={"memory": memory, "since": ending.since or belief.since})
+
+
+def _time_from(runs: Runs, row: int) -> datetime | None:
+    later = (e for number, e in zip(runs.row_numbers, runs.episodes, strict=True) if number >= row)
+    return next((episode.time for episode in later), None)

@@ -1,0 +1,71 @@
+"""Collects the ledger entries of one job. A memory changes only by gaining a version."""
+
+from datetime import datetime
+from typing import Any
+
+from hardwon.schemas.memory import LedgerEntry, Marker, Memory, Status
+from hardwon.schemas.stream import StreamKey
+
+
+class Versions:
+    def __init__(self, key: StreamKey, now: datetime, latest_event: datetime) -> None:
+        self.key = key
+        self.now = now
+        self.latest_event = latest_event
+        self.entries: list[LedgerEntry] = []
+
+    def draft(self, **fields: Any) -> Memory:
+        """An active first version, addressed to the stream's audience and not yet written."""
+        return Memory(
+            version=1,
+            status="active",
+            tenant=self.key.tenant,
+            team=self.key.team,
+            visibility="team" if self.key.team else "tenant",
+            topic=self.key.topic,
+            recorded_at=self.now,
+            **fields,
+        )
+
+    def write(self, draft: Memory, after: int = 0, reason: str = "", detail: str = "") -> Memory:
+        """Write the version that comes after another, and mark that one as replaced."""
+        memory = draft.model_copy(update={"version": after + 1, "recorded_at": self.now})
+        self._append(memory)
+        if after:
+            self._mark(memory, [memory.id], reason, detail, self.latest_event)
+        return memory
+
+    def withdraw(
+        self, memory: Memory, heirs: list[str], reason: str, detail: str, at: datetime | None = None
+    ) -> Memory:
+        """End a memory: superseded where it has an heir, else retracted."""
+        status: Status = "superseded" if heirs else "retracted"
+        valid_to = max(at or self.latest_event, memory.valid_from)
+        last = memory.model_copy(
+            update={
+                "version": memory.version + 1,
+                "status": status,
+                "superseded_by": heirs,
+                "valid_to": valid_to,
+                "recorded_at": self.now,
+            }
+        )
+        self._append(last)
+        self._mark(last, heirs, reason, detail, valid_to)
+        return last
+
+    def _mark(self, new: Memory, heirs: list[str], reason: str, detail: str, at: datetime) -> None:
+        self._append(
+            Marker(
+                memory=new.id,
+                version=new.version - 1,
+                replaced_by=heirs,
+                reason=reason,
+                detail=detail,
+                valid_at=at,
+                recorded_at=self.now,
+            )
+        )
+
+    def _append(self, record: Memory | Marker) -> None:
+        self.entries.append(LedgerEntry(tenant=self.key.tenant, team=self.key.team, record=record))

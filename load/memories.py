@@ -1,0 +1,161 @@
+"""The memories that a simulated fleet can have: hardwon, two baselines, none, and an oracle."""
+
+import json
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import NormalDist
+
+from hardwon.consolidators.asking.behaviours import Behaviours
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.asking.questions import families
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.load.advice import Reader
+from hardwon.load.worlds import Occasion, World
+from hardwon.ops.learning import Learner, open_learner
+from hardwon.recall.search import Query, recall
+from hardwon.schemas.episode import Episode
+from hardwon.schemas.rule import SUCCESS, Rule
+from hardwon.schemas.settings import Settings
+from hardwon.schemas.stream import Flush
+from hardwon.schemas.tally import Tally
+from hardwon.streams.intake import admit
+
+
+class NoMemory:
+    name = "no memory"
+
+    def __init__(self, world: World) -> None:
+        self.world, self.reader = world, Reader(world)
+
+    def record(self, occasions: Sequence[Occasion], is_the_end: bool = False) -> None:
+        """Take in how some episodes went."""
+
+    def rules(self) -> list[Rule]:
+        """What it would tell an agent now, best first."""
+        return []
+
+    def guide(self, occasions: Sequence[Occasion]) -> list[Occasion]:
+        """What agents choose, given this memory."""
+        return self.reader.obeying(self.rules(), occasions)
+
+    def close(self) -> None:
+        pass
+
+
+class Oracle(NoMemory):
+    name = "oracle"
+
+    def guide(self, occasions: Sequence[Occasion]) -> list[Occasion]:
+        best = {habit.name: habit.effect > 0 for habit in self.world.planted}
+        return [replace(occasion, choices=occasion.choices | best) for occasion in occasions]
+
+
+class Hardwon(NoMemory):
+    """The embedded pipeline with its own triggers, read through recall."""
+
+    name = "hardwon"
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._stack, self._tally = ExitStack(), Tally()
+        self._learner = self._stack.enter_context(scratch_learner(self._tally))
+        self._recalled: tuple[int, list[Rule]] = 0, []
+
+    def record(self, occasions: Sequence[Occasion], is_the_end: bool = False) -> None:
+        self._learner.add(
+            admit(json.dumps(self.world.episode(o)).encode(), None) for o in occasions
+        )
+        self._learner.deliver([Flush()] if is_the_end else [])
+
+    def rules(self) -> list[Rule]:
+        if self._recalled[0] != self._tally["versions"]:
+            self._learner.project()
+            store, query = (
+                self._learner.projection,
+                Query("Handle a case", topic=self.world.topic, limit=50),
+            )
+            memories = recall(store.collection, store.embedder, query)
+            self._recalled = self._tally["versions"], [m.rule for m in memories if m.rule]
+        return self._recalled[1]
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+class PooledCounting(NoMemory):
+    """hardwon's own questions about success, answered by raw rates with Bonferroni's correction."""
+
+    name = "pooled counting"
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._episodes: list[Episode] = []
+        self._counted: tuple[int, list[Rule]] = 0, []
+
+    def record(self, occasions: Sequence[Occasion], is_the_end: bool = False) -> None:
+        self._episodes += [Episode.model_validate(self.world.episode(o)) for o in occasions]
+
+    def rules(self) -> list[Rule]:
+        if self._counted[0] != len(self._episodes):
+            scores = dict(_z_scores(Runs(enumerate(self._episodes))))
+            least = NormalDist().inv_cdf(1 - 0.025 / max(1, len(scores)))
+            ranked = sorted(scores, key=lambda rule: -scores[rule])
+            self._counted = len(self._episodes), [rule for rule in ranked if scores[rule] >= least]
+        return self._counted[1]
+
+
+class NearestSuccess(NoMemory):
+    """Copies the latest success on the same task, or else in the likest context."""
+
+    name = "nearest success"
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._latest: dict[object, dict[str, bool]] = {}
+
+    def record(self, occasions: Sequence[Occasion], is_the_end: bool = False) -> None:
+        for occasion in occasions:
+            if self.world.episode(occasion)["outcome"]["success"]:
+                self._latest |= dict.fromkeys(_likenesses(occasion), occasion.choices)
+
+    def guide(self, occasions: Sequence[Occasion]) -> list[Occasion]:
+        def nearest(occasion: Occasion) -> dict[str, bool]:
+            known = (self._latest[key] for key in _likenesses(occasion) if key in self._latest)
+            return next(known, occasion.choices)
+
+        return [replace(occasion, choices=nearest(occasion)) for occasion in occasions]
+
+
+@contextmanager
+def scratch_learner(tally: Tally) -> Iterator[Learner]:
+    with tempfile.TemporaryDirectory() as home:
+        # Not read from the environment, which may name a real store.
+        settings = Settings.model_construct(home=Path(home), keywords_only=True)
+        with open_learner(settings, tally) as learner:
+            yield learner
+
+
+def _likenesses(occasion: Occasion) -> list[object]:
+    """From the nearest to the furthest."""
+    place = occasion.context["tier"], occasion.context["region"]
+    return [
+        (occasion.task, place),
+        occasion.task,
+        (place, occasion.context["seats"] // 100),
+        place,
+        None,
+    ]
+
+
+def _z_scores(runs: Runs) -> Iterator[tuple[Rule, float]]:
+    for family in families(Behaviours(runs), SUCCESS):
+        for question in family.questions:
+            among, taken = runs.population(question), runs.holds(question.behaviour)
+            one, other = runs.succeeded[among & taken], runs.succeeded[among & ~taken]
+            if min(len(one), len(other)) >= LEAST_RUNS and (spread := runs.succeeded[among].std()):
+                z = (one.mean() - other.mean()) / spread / math.sqrt(1 / len(one) + 1 / len(other))
+                yield question.answered("helps" if z > 0 else "hurts"), abs(float(z))
