@@ -14,7 +14,9 @@ from confluent_kafka import KafkaException
 
 from hardwon import Publisher
 from hardwon.consolidators.consolidate import consolidate_each
+from hardwon.consolidators.watching import observe
 from hardwon.schemas.errors import UnavailableError
+from hardwon.schemas.job import Consolidator, Policy
 from hardwon.schemas.stream import Batch
 from hardwon.schemas.tally import Tally
 from hardwon.streams.intake import admit
@@ -127,13 +129,14 @@ def test_an_owner_that_was_replaced_during_a_job_commits_nothing(cluster):
     with ExitStack() as stack:
         outsider = stack.enter_context(closing(cluster.consumer(topics.group("consolidate"))))
         membership = outsider.consumer_group_metadata()
-        heir = _Partition(cluster, 0, consolidate_each, False, stack)
+        heir = _Partition(cluster, 0, Consolidator(consolidate_each, observe, Policy()), stack)
 
         def sleep_through_a_takeover(jobs):
             heir.fence()
             return consolidate_each(jobs)
 
-        sleeper = _Partition(cluster, 0, sleep_through_a_takeover, False, stack)
+        sleepy = Consolidator(sleep_through_a_takeover, observe, Policy())
+        sleeper = _Partition(cluster, 0, sleepy, stack)
         sleeper.fence()
         with pytest.raises((KafkaException, UnavailableError), match=r"fenced|epoch"):
             sleeper.step([batch], 1, membership, tally)

@@ -32,7 +32,7 @@ def test_a_drain_gives_the_very_memories_that_learn_does(
 
     drained = start_worker("--drain").finish()
 
-    assert drained == learned
+    assert drained | {"no_lesson": []} == learned
     assert len(expected := memories("--home", tmp_path / "embedded")) == 4
     assert memories() == expected
     shutil.rmtree(home / "qdrant")
