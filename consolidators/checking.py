@@ -40,7 +40,7 @@ class Check(BaseModel):
         return self.verdict in ("confirmed", "same_sign")
 
 
-def check(memories: Iterable[Memory], rows: Iterable[str]) -> Iterator[Check]:
+def check(memories: Iterable[Memory], rows: Iterable[bytes]) -> Iterator[Check]:
     """The memories and the rows must be of one stream."""
     runs = Runs(without_storms(fold_outcomes(rows)))
     comparisons_for = cache(lambda target: Comparisons(cases_for(runs, target), _LEAST_RUNS))

@@ -1,5 +1,6 @@
 """One consolidation: a pure function from a stream's rows and beliefs to its next beliefs."""
 
+import gc
 import traceback
 from collections.abc import Sequence
 
@@ -49,12 +50,17 @@ def consolidate(job: Job) -> JobResult:
 
 def consolidate_each(jobs: Sequence[Job]) -> list[JobResult | JobFailure]:
     """A job that raises would raise again, so it is reported and must not halt other streams."""
-    results: list[JobResult | JobFailure] = []
-    for job in jobs:
-        try:
-            results.append(consolidate(job))
-        except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            cause = f"{type(error).__name__} in {frame.name}, line {frame.lineno}"
-            results.append(JobFailure(cause=cause))
-    return results
+    # A job makes millions of objects that all live to its end, and collecting meanwhile is waste.
+    gc.disable()
+    try:
+        return [_consolidate_or_fail(job) for job in jobs]
+    finally:
+        gc.enable()
+
+
+def _consolidate_or_fail(job: Job) -> JobResult | JobFailure:
+    try:
+        return consolidate(job)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        return JobFailure(cause=f"{type(error).__name__} in {frame.name}, line {frame.lineno}")

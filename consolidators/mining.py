@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hardwon.consolidators.asking.behaviours import Behaviours
 from hardwon.consolidators.asking.conditions import Conditions
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
 from hardwon.consolidators.asking.questions import families, targets
 from hardwon.consolidators.judging import candidates, counterpoints, scoping, selection
 from hardwon.consolidators.judging.comparison import Comparisons
@@ -38,6 +39,8 @@ class _Stream:
 
 
 def mine(runs: Runs, beliefs: Beliefs) -> Verdicts:
+    if len(runs) < 2 * LEAST_RUNS and not any(belief.memory.rule for belief in beliefs.live):
+        return Verdicts()
     verdicts, seen = Verdicts(), Behaviours(runs)
     stream = _Stream(seen, Conditions(runs, seen), beliefs)
     held = [belief.rule.target for belief in beliefs.live if belief.memory.rule]

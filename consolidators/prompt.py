@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hardwon.consolidators.asking.phrases import LEAST_RUNS
 from hardwon.consolidators.tables.runs import Runs
-from hardwon.schemas.episode import Episode
 from hardwon.schemas.job import Beliefs, Job, ReflectionRequest
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.rule import (
     ContextPredicate,
     ErrorPredicate,
@@ -96,10 +96,10 @@ def request_if_due(job: Job, runs: Runs, beliefs: Beliefs) -> ReflectionRequest 
     )
 
 
-def _contrasts(runs: Runs) -> Iterator[tuple[Episode, Episode]]:
+def _contrasts(runs: Runs) -> Iterator[tuple[KeptEpisode, KeptEpisode]]:
     """A success beside a failure, the latest first: of one task while any has both."""
-    won: dict[int, Episode] = {}
-    lost: dict[int, Episode] = {}
+    won: dict[int, KeptEpisode] = {}
+    lost: dict[int, KeptEpisode] = {}
     for task, episode in zip(runs.tasks.tolist()[::-1], runs.episodes[::-1], strict=True):
         if episode.success is not None:
             (won if episode.success else lost).setdefault(task, episode)
@@ -108,7 +108,7 @@ def _contrasts(runs: Runs) -> Iterator[tuple[Episode, Episode]]:
     yield from zip(won.values(), lost.values(), strict=False)
 
 
-def _brief(episode: Episode) -> dict[str, Any]:
+def _brief(episode: KeptEpisode) -> dict[str, Any]:
     steps = [
         {"action": step.action, "args": _cut(step.args, 200), "error": _cut(step.error, 120)}
         for step in episode.own_steps[:_STEPS_SHOWN]

@@ -6,21 +6,24 @@ import secrets
 import shutil
 import socket
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
-from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.consolidators.reflection import reflect
 from hardwon.schemas.errors import UnavailableError
-from hardwon.schemas.job import Job, JobFailure, JobResult, ReflectionRequest
+from hardwon.schemas.job import Job, JobFailure, ReflectionRequest, Results
 from hardwon.schemas.settings import Llm
 from hardwon.schemas.stream import Proposals
 
-_ROWS_PER_TASK = 2_000
+NO_TPU = {"TPU": 0}
+"""The resources of a node. Else it looks for one at the metadata address."""
+
+_MOST_SLOTS = 16
 _CONNECT_SECONDS = 10
 _OBJECT_STORE_BYTES = 512 << 20
 
@@ -29,45 +32,67 @@ _ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 # One node on loopback, so no probe of an outside address to learn its own.
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
+_logger = logging.getLogger(__name__)
+
 
 class RayDriver:
-    """Each method blocks until its tasks are done or `stop` is set. Any thread may call it."""
+    """Any thread may call it."""
 
     def __init__(self, stop: Event) -> None:
-        self._stop = stop
+        import ray
 
-    def consolidate_each(self, jobs: Sequence[Job]) -> list[JobResult | JobFailure]:
-        done = self._gather(consolidate_each, [(pack,) for pack in _packs(jobs)], cpus=1)
-        return [result for results in done for result in results]
+        self._stop = stop
+        self._consolidate = ray.remote(num_cpus=1)(_consolidate_on_a_node)
+        # Waiting for an LLM holds no core, so a slow one does not keep jobs from running.
+        self._reflect = ray.remote(num_cpus=0)(reflect)
+        self._nodes: set[str] = set()
+
+    def usual_slots(self) -> int:
+        """One task a core. More than the most would outrun one driver."""
+        import ray
+
+        return max(2, min(int(ray.cluster_resources().get("CPU", 0)), _MOST_SLOTS))
+
+    def start(self, jobs: Sequence[Job]) -> Future[Results]:
+        """It does not block. Ray runs the task again if its process or its node dies."""
+        done: Future[Results] = Future()
+
+        def relay(task: Future[tuple[str, Results]]) -> None:
+            try:
+                with _losses_named():
+                    node, results = task.result()
+            except BaseException as error:  # Raised here, it would reach nobody.
+                done.set_exception(error)
+                return
+            if node not in self._nodes:
+                self._nodes.add(node)
+                _logger.info("jobs run on the Ray node %s", node[:12])
+            done.set_result(results)
+
+        with _losses_named():
+            self._consolidate.remote(jobs).future().add_done_callback(relay)
+        return done
 
     def reflect_each(
         self, requests: Sequence[ReflectionRequest], llm: Llm
     ) -> list[Proposals | JobFailure]:
-        # Waiting for an LLM holds no core, so a slow one does not keep jobs from running.
-        return self._gather(reflect, [(request, llm) for request in requests], cpus=0)
-
-    def _gather(
-        self, function: Callable[..., Any], calls: list[tuple[Any, ...]], cpus: int
-    ) -> list[Any]:
+        """It blocks until all have answered, or `stop` is set."""
         import ray
 
-        try:
-            task = ray.remote(num_cpus=cpus)(function)
-            results = [task.remote(*arguments) for arguments in calls]
+        with _losses_named():
+            replies = [self._reflect.remote(request, llm) for request in requests]
             while not self._stop.is_set():
-                _, unfinished = ray.wait(results, num_returns=len(results), timeout=0.5)
+                _, unfinished = ray.wait(replies, num_returns=len(replies), timeout=0.5)
                 if not unfinished:
-                    return list(ray.get(results))
-            raise UnavailableError("stopped while Ray tasks ran")
-        except (ray.exceptions.RayError, ConnectionError) as error:
-            cause = str(error).strip().rpartition("\n")[2]
-            raise UnavailableError(f"a Ray task was lost: {cause}") from error
+                    return list(ray.get(replies))
+        raise UnavailableError("stopped while Ray tasks ran")
 
 
 @contextmanager
 def connect(address: str | None, stop: Event | None = None) -> Iterator[RayDriver]:
     """Join a cluster, or start one of a single node. Call it from the main thread."""
-    os.environ.update(_ALWAYS if address else _ALWAYS | _LOCAL)
+    is_local = not address or _place_of(address).hostname in ("127.0.0.1", "localhost")
+    os.environ.update(_ALWAYS | _LOCAL if is_local else _ALWAYS)
     import ray
 
     scratch = Path(tempfile.mkdtemp(prefix="hardwon-"))
@@ -82,12 +107,44 @@ def connect(address: str | None, stop: Event | None = None) -> Iterator[RayDrive
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def loopback_environment(home: Path) -> dict[str, str]:
+    """With this and `NO_TPU`, a Ray node that starts contacts no outside address."""
+    # Unless it finds this file in its home, Ray asks for cloud metadata, whatever its flags say.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)  # Else one goes to disk.
+    return _ALWAYS | _LOCAL | {"HOME": str(home), "RAY_AUTH_TOKEN": token}
+
+
+def _consolidate_on_a_node(jobs: Sequence[Job]) -> tuple[str, Results]:
+    import ray
+
+    return ray.get_runtime_context().get_node_id(), consolidate_each(jobs)
+
+
+@contextmanager
+def _losses_named() -> Iterator[None]:
+    import ray
+
+    try:
+        yield
+    except (ray.exceptions.RayError, ConnectionError) as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        raise UnavailableError(f"a Ray task was lost: {cause}") from error
+
+
+def _place_of(address: str) -> SplitResult:
+    try:
+        return urlsplit(address if "://" in address else f"//{address}")
+    except ValueError as error:
+        raise UnavailableError(f"cannot reach Ray at {address}: {error}") from error
+
+
 def _join(address: str) -> None:
     import ray
 
     try:
         # Ray itself would go on trying for many minutes.
-        place = urlsplit(address if "://" in address else f"//{address}")
+        place = _place_of(address)
         if place.hostname and place.port:
             socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -99,14 +156,12 @@ def _join(address: str) -> None:
 def _start(scratch: Path) -> None:
     import ray
 
-    # Unless it finds this file in its home, Ray asks for cloud metadata, whatever its flags say.
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # Else Ray writes one to disk.
-    home, os.environ["HOME"] = str(Path.home()), str(scratch)
+    home = str(Path.home())
+    os.environ.update(loopback_environment(scratch))
     try:
         ray.init(
             "local",
-            resources={"TPU": 0},  # Else it looks for one at the metadata address.
+            resources=dict(NO_TPU),
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             logging_level=logging.ERROR,
@@ -114,17 +169,3 @@ def _start(scratch: Path) -> None:
         )
     finally:
         os.environ["HOME"] = home
-
-
-def _packs(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """Small jobs share a task, since a task costs as much as one of them."""
-    pack: list[Job] = []
-    rows = 0
-    for job in jobs:
-        pack.append(job)
-        rows += len(job.rows)
-        if rows >= _ROWS_PER_TASK:
-            yield pack
-            pack, rows = [], 0
-    if pack:
-        yield pack

@@ -12,10 +12,9 @@ import numpy as np
 from hardwon.consolidators.skills.procedures import FAILING_RATE, Paths
 from hardwon.consolidators.tables.cases import cases_for, measure_outcome
 from hardwon.consolidators.tables.columns import Floats, Mask
-from hardwon.consolidators.tables.folding import open_row
 from hardwon.consolidators.tables.runs import CannotEvaluateError, Runs
-from hardwon.schemas.episode import Episode, OutcomeRecord
 from hardwon.schemas.job import Belief, Procedure, Sentinel, Watch
+from hardwon.schemas.kept import KeptEpisode, KeptReport, read_kept
 from hardwon.schemas.memory import Evidence
 from hardwon.schemas.rule import SCORE, STEP_ERROR, SUCCESS, Rule
 
@@ -44,12 +43,12 @@ def start_watch(paths: Paths, live: Sequence[Belief], rows: int) -> Watch | None
     return watch
 
 
-def observe(watch: Watch, rows: Sequence[str]) -> int | None:
+def observe(watch: Watch, rows: Sequence[bytes]) -> int | None:
     """Move the watch over some rows. If they surprise it, stop, and say how many it took."""
-    records = [open_row(row) for row in rows]
-    readings = iter(_readings(watch.sentinels, [r for r in records if isinstance(r, Episode)]))
+    records = [read_kept(row) for row in rows]
+    readings = iter(_readings(watch.sentinels, [r for r in records if isinstance(r, KeptEpisode)]))
     for taken, record in enumerate(records, 1):
-        if isinstance(record, Episode):
+        if isinstance(record, KeptEpisode):
             _take(watch, record, next(readings))
         else:
             _settle(watch, record)
@@ -105,7 +104,7 @@ def _sides(paths: Paths, subject: Rule | Procedure) -> Iterator[tuple[Mask, Floa
 
 
 def _readings(
-    sentinels: list[Sentinel], episodes: list[Episode]
+    sentinels: list[Sentinel], episodes: list[KeptEpisode]
 ) -> list[list[tuple[int, int, float]]]:
     """For each episode, the sentinels that it concerns, its side of each, and how well it did."""
     paths, readings = Paths(Runs(enumerate(episodes))), defaultdict(list)
@@ -116,7 +115,7 @@ def _readings(
     return [readings[run] for run in range(len(episodes))]
 
 
-def _take(watch: Watch, episode: Episode, readings: list[tuple[int, int, float]]) -> None:
+def _take(watch: Watch, episode: KeptEpisode, readings: list[tuple[int, int, float]]) -> None:
     for number, side, value in readings:
         if not math.isnan(value):
             _score(watch.sentinels[number], side, value)
@@ -126,7 +125,7 @@ def _take(watch: Watch, episode: Episode, readings: list[tuple[int, int, float]]
         del watch.awaited[next(iter(watch.awaited))]
 
 
-def _settle(watch: Watch, record: OutcomeRecord) -> None:
+def _settle(watch: Watch, record: KeptReport) -> None:
     for number, side in watch.awaited.pop(record.episode, []):
         sentinel = watch.sentinels[number]
         if (value := measure_outcome(record.outcome, _target(sentinel.subject))) is not None:

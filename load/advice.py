@@ -8,7 +8,6 @@ import numpy as np
 from hardwon.consolidators.tables.runs import Runs
 from hardwon.load.habits import Habit
 from hardwon.load.worlds import Occasion, World
-from hardwon.schemas.episode import Episode
 from hardwon.schemas.rule import SUCCESS, Rule
 
 _PROBES = 400
@@ -17,7 +16,7 @@ _ABOUT_IT = 0.5
 
 
 def runs_of(world: World, occasions: Sequence[Occasion]) -> Runs:
-    return Runs((o.number, Episode.model_validate(world.episode(o))) for o in occasions)
+    return Runs((o.number, world.kept(o)) for o in occasions)
 
 
 class Reader:
@@ -25,7 +24,7 @@ class Reader:
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self._probes = World(world.topic, len(world.planted)).occasions(_PROBES)
+        self._probes = world.afresh().occasions(_PROBES)
         self._runs = runs_of(world, self._probes)
         self._meanings: dict[Rule, tuple[str, bool] | None] = {}
 

@@ -1,11 +1,16 @@
 """Seeded topics whose truth is known: planted rules among confounders and decoys."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
+import msgspec
+
 from hardwon.load.habits import IN_CONTEXT, REMEDY, SHAPES, STEP, Habit, Shape
+from hardwon.schemas.kept import KeptEpisode
 
 EFFECT = 0.3
 
@@ -36,10 +41,14 @@ class Occasion:
 
 
 class World:
-    def __init__(self, seed: str, rules: int = 2) -> None:
+    def __init__(
+        self, seed: str, rules: int = 2, agents: int | None = None, has_lures: bool = True
+    ) -> None:
+        """A lure is a habit that changes nothing, but goes with something that does."""
         self.topic = seed
+        self.afresh: Callable[[], World] = partial(World, seed, rules, agents, has_lures)
         self._chance = chance = random.Random(seed)
-        self._agents = chance.choice([4, 8, 16])
+        self._agents = agents or chance.choice([4, 8, 16])
         self._tasks = chance.choice([12, 40, 10**9])
         self._has_scores = chance.random() < 0.5
         names = iter(chance.sample(_NAMES, len(_NAMES)))
@@ -56,7 +65,7 @@ class World:
         shadows = [habit(shape=STEP, follows=planted.name) for planted in self.planted]
         confounded = [habit(shape=STEP, follows=cause) for cause in _PULLS]
         decoys = [habit(shape=shape) for shape in chance.sample(SHAPES, 5)]
-        self.habits = [*self.planted, *shadows, *confounded, *decoys]
+        self.habits = [*self.planted, *([*shadows, *confounded] if has_lures else []), *decoys]
         self._in_order = chance.sample(self.habits, len(self.habits))
         self._count = 0
 
@@ -124,3 +133,6 @@ class World:
             "outcome": outcome if self._has_scores else {"success": success},
             "metrics": {"cost": round(len(steps) * 0.01 * chance.lognormvariate(0, 0.3), 4)},
         }
+
+    def kept(self, occasion: Occasion) -> KeptEpisode:
+        return msgspec.convert(self.episode(occasion), KeptEpisode)

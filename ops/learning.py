@@ -14,20 +14,22 @@ from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.consolidators.reflection import reflect_each
 from hardwon.consolidators.watching import observe
 from hardwon.ops.store import make_home, open_projection
-from hardwon.schemas.job import Consolidator, ReflectEach
+from hardwon.schemas.job import Consolidator, ReflectEach, in_this_thread
 from hardwon.schemas.settings import Settings
 from hardwon.schemas.stream import Delivery, Flush, Row, StreamKey
 from hardwon.schemas.tally import Tally
 from hardwon.sinks.ledger import Ledger, open_ledger
 from hardwon.sinks.projection import Projection
+from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.intake import Admitted
-from hardwon.streams.owner import Owner, Stream
+from hardwon.streams.keeper import Stream
+from hardwon.streams.owner import Owner
 from hardwon.streams.packing import in_chunks, pack
 from hardwon.streams.replies import gather_replies
 from hardwon.streams.state import SqliteState
 from hardwon.streams.windows import Windows
 
-_STEP_CHARACTERS = 1_000_000
+_STEP_BYTES = 4 << 20
 
 _logger = logging.getLogger(__name__)
 
@@ -48,12 +50,13 @@ def open_learner(settings: Settings, tally: Tally) -> Iterator["Learner"]:
     with ExitStack() as stack:
         stack.enter_context(_sole_learner(home))
         ledger = stack.enter_context(open_ledger(home))
-        run_jobs, reflect = consolidate_each, reflect_each
+        start, reflect, slots = in_this_thread(consolidate_each), reflect_each, 1
         if settings.ray_address:
             driver = stack.enter_context(ray_driver.connect(settings.ray_address))
-            run_jobs, reflect = driver.consolidate_each, driver.reflect_each
+            start, reflect = driver.start, driver.reflect_each
+            slots = settings.ray_tasks or driver.usual_slots()
         ask = partial(reflect, llm=settings.llm) if settings.llm else None
-        consolidator = Consolidator(run_jobs, observe, settings.policy)
+        consolidator = Consolidator(start, observe, settings.policy, slots)
         learner = Learner(ledger, projection, consolidator, ask, tally)
         yield learner
         learner.project()
@@ -73,12 +76,12 @@ class Learner:
         self._ledger, self.projection, self._ask, self._tally = ledger, projection, ask, tally
         state = SqliteState(ledger.connection)
         self._windows = Windows(state)
-        self.owner = Owner(state, consolidator)
+        self.owner = Owner(state, Dispatcher(consolidator))
 
     def add(self, records: Iterable[Admitted]) -> list[StreamKey]:
         """Run the jobs that the records trigger, and return their streams."""
         keys: dict[StreamKey, None] = {}
-        for step in in_chunks(records, lambda record: len(record.json), _STEP_CHARACTERS):
+        for step in in_chunks(records, lambda record: len(record.json), _STEP_BYTES):
             rows = [(record.key, record.row(datetime.now(UTC))) for record in step]
             keys |= dict.fromkeys(key for key, _ in rows)
             self.deliver(self._windowed(rows))
@@ -99,6 +102,7 @@ class Learner:
         """Lazy, so that the windows' writes fall inside the transaction that consumes it."""
         for batch in pack(rows):
             yield from self._windows.add(batch, now=0, tally=self._tally)
+        self._windows.save()
 
 
 @contextmanager

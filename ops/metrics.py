@@ -30,6 +30,7 @@ CATALOGUE: dict[Count, Metric] = {
     "conflicts": Metric("records_conflicting", "Duplicates whose content differed."),
     "trimmed": Metric("records_trimmed", "Records that intake shortened."),
     "rejected": Metric("records_rejected", "Records sent to the dead-letter topic."),
+    "pauses": Metric("intake_pauses", "Times that intake waited for a later role.", "role"),
     "jobs": Metric("jobs", "Consolidations.", "trigger"),
     "job_failures": Metric("job_failures", "Consolidations that raised an error."),
     "llm_calls": Metric("llm_calls", "Requests to the LLM."),

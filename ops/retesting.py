@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from hardwon.consolidators.checking import Check, check
 from hardwon.schemas.memory import Memory
 from hardwon.schemas.stream import Row, StreamKey
+from hardwon.streams.evidence import MOST_ROWS
 from hardwon.streams.intake import Admitted
-from hardwon.streams.owner import MOST_ROWS
 
 
 def retest(models: Sequence[Memory], records: Iterable[Admitted]) -> Iterator[Check]:
@@ -20,7 +20,7 @@ def retest(models: Sequence[Memory], records: Iterable[Admitted]) -> Iterator[Ch
         if record.key in rows:
             rows[record.key].append(record.row(datetime.now(UTC)))
     for key, of_stream in by_stream.items():
-        distinct: dict[int, str] = {}
+        distinct: dict[int, bytes] = {}
         for row in rows.pop(key):
             distinct.setdefault(row.identity, row.json)
         yield from check(of_stream, distinct.values())

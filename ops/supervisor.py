@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from hardwon.schemas.errors import UnavailableError
 
 _LONGEST_PAUSE_SECONDS = 30
-_HEALTHY_SECONDS = 300
+_HEALTHY_SECONDS = 120
 _STOP_SECONDS = 25
 
 _logger = logging.getLogger(__name__)

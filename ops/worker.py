@@ -46,7 +46,9 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
             roles["sink"] = partial(run_sink, cluster, projection, tally, stop)
         stack.enter_context(serve_metrics(tally, settings.metrics_host, settings.metrics_port))
         if "intake" in names:
-            roles["intake"] = partial(run_intake, cluster, tally, stop)
+            # The roles that it would wait for may be run only after this drain.
+            most_backlog = 0 if until_drained else settings.most_backlog
+            roles["intake"] = partial(run_intake, cluster, most_backlog, tally, stop)
         if "window" in names:
             # A drain ends with a flush, and without timers it gives the same rules as `learn`.
             idle = 0 if until_drained else settings.idle_seconds
@@ -55,7 +57,8 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
         if "consolidate" in names or "reflect" in names:
             ray = stack.enter_context(ray_driver.connect(settings.ray_address, stop))
             if "consolidate" in names:
-                consolidator = Consolidator(ray.consolidate_each, observe, settings.policy)
+                slots = settings.ray_tasks or ray.usual_slots()
+                consolidator = Consolidator(ray.start, observe, settings.policy, slots)
                 roles["consolidate"] = partial(run_consolidate, cluster, consolidator, tally, stop)
             if "reflect" in names and llm:
                 ask = partial(ray.reflect_each, llm=llm)

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 DEFAULT_TENANT = "default"
+LONGEST_NAME = 512
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -35,7 +36,7 @@ def _lower(value: Any) -> Any:
 
 
 Time = Annotated[datetime, AfterValidator(_in_utc)]
-Name = Annotated[str, StringConstraints(min_length=1, max_length=512)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME)]
 OptionalName = Annotated[Name | None, BeforeValidator(lambda name: None if name == "" else name)]
 Visibility = Annotated[Literal["tenant", "team"], BeforeValidator(_lower)]
 Fields = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
@@ -133,11 +134,6 @@ class Episode(Addressed):
     def success(self) -> bool | None:
         return self.outcome.success if self.outcome else None
 
-    @property
-    def own_steps(self) -> list[Step]:
-        """The agent's behaviour: every step but the user's."""
-        return [step for step in self.steps if not step.actor or step.actor.lower() != "user"]
-
 
 class OutcomeRecord(Addressed):
     """An outcome that arrives after its episode, or before it."""
@@ -146,6 +142,3 @@ class OutcomeRecord(Addressed):
     id: OptionalName = None
     episode: Name
     outcome: Outcome
-
-
-Record = Episode | OutcomeRecord

@@ -1,6 +1,7 @@
 """The input and output of one consolidation, which is a pure function between the two."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -97,7 +98,7 @@ class Job(BaseModel):
     now: datetime
     first_row: int
     """The number of the oldest row that is still kept."""
-    rows: list[str]
+    rows: list[bytes]
     beliefs: Beliefs
     policy: Policy
 
@@ -136,8 +137,10 @@ class JobFailure(BaseModel):
     cause: str
 
 
-RunJobs = Callable[[Sequence[Job]], list[JobResult | JobFailure]]
-Observe = Callable[[Watch, Sequence[str]], int | None]
+Results = list[JobResult | JobFailure]
+StartJobs = Callable[[Sequence[Job]], Future[Results]]
+"""Runs some jobs as one task. It may block until they are done."""
+Observe = Callable[[Watch, Sequence[bytes]], int | None]
 """Moves a watch over some rows. If one surprises, it stops and says how many it took."""
 ReflectEach = Callable[[Sequence[ReflectionRequest]], list[Proposals | JobFailure]]
 
@@ -146,6 +149,17 @@ ReflectEach = Callable[[Sequence[ReflectionRequest]], list[Proposals | JobFailur
 class Consolidator:
     """What a runtime lends to the owners of its streams."""
 
-    run_jobs: RunJobs
+    start: StartJobs
     observe: Observe
     policy: Policy
+    slots: int = 1
+    """How many tasks may run at once."""
+
+
+def in_this_thread(run: Callable[[Sequence[Job]], Results]) -> StartJobs:
+    def start(jobs: Sequence[Job]) -> Future[Results]:
+        done: Future[Results] = Future()
+        done.set_result(run(jobs))
+        return done
+
+    return start

@@ -92,6 +92,7 @@ class Settings(KafkaSettings):
     qdrant_collection: Annotated[str, StringConstraints(pattern=r"^[\w-]{1,200}$")] = "hardwon"
     keywords_only: bool = False
     ray_address: str | None = None
+    ray_tasks: int | None = Field(default=None, ge=1, le=1024)
     llm_base_url: _Url | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
@@ -100,6 +101,7 @@ class Settings(KafkaSettings):
     holdout: float = Field(default=0, ge=0, le=0.5)
     idle_seconds: _Seconds = 60
     period_seconds: _Seconds = 900
+    most_backlog: int = Field(default=1_000, ge=0)
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=0, le=65535)
 

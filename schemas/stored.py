@@ -20,6 +20,16 @@ def require_readable(version: int) -> int:
     return version
 
 
+def versioned(content: bytes) -> bytes:
+    """What is not stored as JSON has its format version in its first byte."""
+    return bytes([FORMAT_VERSION]) + content
+
+
+def unversioned(stored: bytes) -> memoryview:
+    require_readable(stored[0] if stored else 0)
+    return memoryview(stored)[1:]
+
+
 class Stored(BaseModel):
     schema_version: Annotated[int, AfterValidator(require_readable)] = FORMAT_VERSION
 

@@ -1,20 +1,23 @@
 """What passes from intake to the windows, and from the windows to consolidation."""
 
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from msgspec import Struct, msgpack
+from pydantic import BaseModel, Field, TypeAdapter
 
-from hardwon.schemas.episode import DEFAULT_TENANT, Addressed
+from hardwon.schemas.episode import DEFAULT_TENANT
+from hardwon.schemas.kept import Kept
 from hardwon.schemas.rule import Question
-from hardwon.schemas.stored import Stored, content_id
+from hardwon.schemas.stored import Stored, content_id, unversioned, versioned
 
 Trigger = Literal["count", "idle", "period", "flush", "surprise", "proposal", "approval"]
 
+_id_of = lru_cache(maxsize=1 << 15)(content_id)
 
-class StreamKey(BaseModel):
+
+class StreamKey(NamedTuple):
     """Tenant, audience and topic: the unit that has one owner, one window and one memory."""
-
-    model_config = ConfigDict(frozen=True)
 
     tenant: str
     team: str | None
@@ -22,13 +25,13 @@ class StreamKey(BaseModel):
     topic: str | None
 
     @classmethod
-    def of(cls, record: Addressed) -> "StreamKey":
+    def of(cls, record: Kept) -> "StreamKey":
         team = record.team if record.visibility == "team" else None
-        return cls(tenant=record.tenant, team=team, topic=record.topic)
+        return cls(record.tenant, team, record.topic)
 
     @property
     def id(self) -> str:
-        return content_id(self.tenant, self.team, self.topic)
+        return _id_of(*self)
 
     def __str__(self) -> str:
         topic = f"topic {self.topic!r}" if self.topic else "no topic"
@@ -44,13 +47,12 @@ class Row(NamedTuple):
 
     identity: int
     digest: int
-    json: str
+    json: bytes
 
 
-class Batch(Stored):
+class Batch(Struct, array_like=True):
     """Rows of one stream in order of arrival, and the trigger that fired after the last."""
 
-    type: Literal["batch"] = "batch"
     key: StreamKey
     rows: list[Row]
     trigger: Trigger | None = None
@@ -98,4 +100,22 @@ class Consent(Stored):
 
 
 Delivery = Batch | Flush | Proposals | Consent
-DELIVERY: TypeAdapter[Delivery] = TypeAdapter(Annotated[Delivery, Field(discriminator="type")])
+
+_PARCEL = msgpack.Decoder(list[Batch])
+_WORD: TypeAdapter[Flush | Proposals | Consent] = TypeAdapter(
+    Annotated[Flush | Proposals | Consent, Field(discriminator="type")]
+)
+
+
+def write_parcel(batches: list[Batch]) -> bytes:
+    """One record for the batches of many streams, which spreads its cost over their rows."""
+    return versioned(msgpack.encode(batches))
+
+
+def read_parcel(value: bytes) -> list[Batch]:
+    return _PARCEL.decode(unversioned(value))
+
+
+def read_deliveries(value: bytes) -> list[Delivery]:
+    """A parcel, or any other delivery as JSON."""
+    return [_WORD.validate_json(value)] if value.startswith(b"{") else [*read_parcel(value)]

@@ -11,6 +11,7 @@ Count = Literal[
     "conflicts",
     "trimmed",
     "rejected",
+    "pauses",
     "jobs",
     "job_failures",
     "llm_calls",

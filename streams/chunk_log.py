@@ -1,67 +1,76 @@
 """An append-only list in key-value state. No write grows with the length of the list."""
 
-import zlib
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from hardwon.schemas.stored import FORMAT_VERSION, Stored, require_readable
-from hardwon.streams.packing import in_chunks
+from hardwon.schemas.stored import unversioned, versioned
 from hardwon.streams.state import State
 
-_CHUNK_BYTES = 256 << 10
+_SMALL_BYTES = 4 << 10
+_HEAD = struct.Struct("<5q")
+_CHUNK = struct.Struct("<2q")
 
 
-class _Head(Stored):
-    first_chunk: int = 0
-    next_chunk: int = 0
-    start: int = 0
-    end: int = 0
+class Chunk(NamedTuple):
+    """Two are joined by joining their contents, so the content must allow that."""
+
+    items: int
+    size: int
+    """Of the items, before any compression."""
+    content: bytes
 
 
 class ChunkLog:
-    """Items are lines of text, numbered from the first that was ever appended."""
+    """Items are numbered from the first that was ever appended."""
 
     def __init__(self, state: State, name: str) -> None:
         self._state, self._name = state, name
         stored = state.get(name)
-        self._head = _Head.model_validate_json(stored) if stored else _Head()
+        head: tuple[int, ...] = _HEAD.unpack(unversioned(stored)) if stored else (0,) * 5
+        self._first_chunk, self._next_chunk, self._start, self.end, self._size = head
 
-    @property
-    def end(self) -> int:
-        """How many items were ever appended."""
-        return self._head.end
+    def __len__(self) -> int:
+        return self.end - self._start
 
-    def append(self, items: Sequence[str]) -> None:
-        head = self._head
-        for chunk in in_chunks(items, len, _CHUNK_BYTES):
-            packed = bytes([FORMAT_VERSION]) + zlib.compress("\n".join(chunk).encode(), level=1)
-            self._state.put(f"{self._name}/{head.next_chunk}", packed)
-            head.next_chunk += 1
-            head.end += len(chunk)
-            self._state.put(self._name, head.to_bytes())
+    def append(self, chunk: Chunk, most_items: int, most_size: float = float("inf")) -> None:
+        """Then delete the oldest chunks, for as long as the rest still reach either limit."""
+        self.end += chunk.items
+        self._size += chunk.size
+        last = self._read(self._next_chunk - 1)
+        if 0 < len(last.content) < _SMALL_BYTES:
+            self._next_chunk -= 1
+            chunk = Chunk(
+                last.items + chunk.items, last.size + chunk.size, last.content + chunk.content
+            )
+        stored = versioned(_CHUNK.pack(chunk.items, chunk.size) + chunk.content)
+        self._state.put(f"{self._name}/{self._next_chunk}", stored)
+        self._next_chunk += 1
+        self._shorten(most_items, most_size)
+        head = _HEAD.pack(self._first_chunk, self._next_chunk, self._start, self.end, self._size)
+        self._state.put(self._name, versioned(head))
 
-    def newest_first(self) -> Iterator[str]:
-        for number in reversed(range(self._head.first_chunk, self._head.next_chunk)):
-            yield from reversed(self._read(number))
+    def newest_first(self) -> Iterator[bytes]:
+        for number in reversed(range(self._first_chunk, self._next_chunk)):
+            yield self._read(number).content
 
-    def keep_last(self, count: int) -> list[str]:
-        """Delete the chunks that hold none of the last `count` items, and return their items."""
-        head = self._head
-        dropped: list[str] = []
-        while head.end - head.start > count and head.first_chunk < head.next_chunk - 1:
-            oldest = self._read(head.first_chunk)
-            if head.end - head.start - len(oldest) < count:
-                break
-            dropped += oldest
-            self._state.put(f"{self._name}/{head.first_chunk}", None)
-            head.first_chunk += 1
-            head.start += len(oldest)
-            self._state.put(self._name, head.to_bytes())
-        return dropped
+    def _shorten(self, most_items: int, most_size: float) -> None:
+        while len(self) > most_items or self._size > most_size:
+            oldest = self._read(self._first_chunk)
+            if len(self) - oldest.items < most_items and self._size - oldest.size < most_size:
+                return
+            if self._first_chunk == self._next_chunk - 1:
+                self._start, self._size = self.end - oldest.items, oldest.size
+                return
+            self._state.put(f"{self._name}/{self._first_chunk}", None)
+            self._first_chunk += 1
+            self._start += oldest.items
+            self._size -= oldest.size
 
-    def _read(self, number: int) -> list[str]:
+    def _read(self, number: int) -> Chunk:
         # A window's state is not written atomically, so a crash may leave a chunk missing.
-        packed = self._state.get(f"{self._name}/{number}")
-        if not packed:
-            return []
-        require_readable(packed[0])
-        return zlib.decompress(packed[1:]).decode().split("\n")
+        if not (stored := self._state.get(f"{self._name}/{number}")):
+            return Chunk(0, 0, b"")
+        body = unversioned(stored)
+        items, size = _CHUNK.unpack_from(body)
+        return Chunk(items, size, bytes(body[_CHUNK.size :]))

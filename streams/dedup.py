@@ -1,52 +1,85 @@
-"""Remembers the latest rows of each stream by their hashes, to drop those that come again."""
+"""Remembers the latest rows by their hashes, to drop those that come again."""
 
+import struct
 from collections.abc import Sequence
+
+import numpy as np
 
 from hardwon.schemas.stream import Row, StreamKey
 from hardwon.schemas.tally import Tally
-from hardwon.streams.chunk_log import ChunkLog
+from hardwon.streams.chunk_log import Chunk, ChunkLog
+from hardwon.streams.packing import in_chunks
 from hardwon.streams.state import State
 
+_PAIR = struct.Struct("<2Q")
+_PAIRS_IN_A_CHUNK = 8_192
+_FEW = 500
+_FRESH_BYTES = 120
+_EMPTY_BYTES = 1_000
 
-class Deduplicator:
-    def __init__(self, state: State, name: str, horizon: int, most_cached: int) -> None:
-        self._state, self._name = state, name
-        self._horizon, self._most_cached = horizon, most_cached
-        self._digests: dict[StreamKey, dict[int, int]] = {}
-        self._cached = 0
 
-    def count(self, key: StreamKey) -> int:
-        """How many rows of the stream were ever new."""
-        return self._log(key).end
+class Seen:
+    """At least the last `horizon` rows. All but the freshest lie sorted, at 16 bytes each."""
 
-    def keep_new(self, key: StreamKey, rows: Sequence[Row], tally: Tally) -> list[Row]:
-        log = self._log(key)
-        digests = self._digests_of(key, log)
-        new = []
+    def __init__(self, state: State, name: str, horizon: int) -> None:
+        self._log, self._horizon = ChunkLog(state, name), horizon
+        self._load()
+
+    @property
+    def size(self) -> int:
+        """In memory, in bytes."""
+        return _EMPTY_BYTES + _PAIR.size * len(self._identities) + _FRESH_BYTES * len(self._fresh)
+
+    def sift(self, rows: Sequence[Row], tally: Tally) -> list[Row]:
+        """The rows that are new. They stay so until they are remembered."""
+        digests, fresh, new = self._among_the_sorted(rows), self._fresh, []
         for row in rows:
-            if row.identity not in digests:
+            known = fresh.get(row.identity, digests.get(row.identity))
+            if known is None:
                 digests[row.identity] = row.digest
                 new.append(row)
-            elif digests[row.identity] != row.digest:
-                tally.add("conflicts")
-        tally.add("duplicates", len(rows) - len(new))
-        log.append([f"{row.identity:016x}{row.digest:016x}" for row in new])
-        expired = log.keep_last(self._horizon)
-        for item in expired:
-            digests.pop(int(item[:16], 16), None)
-        self._cached += len(new) - len(expired)
+            else:
+                tally.add("duplicates")
+                tally.add("conflicts", known != row.digest)
         return new
 
-    def _log(self, key: StreamKey) -> ChunkLog:
-        return ChunkLog(self._state, f"{self._name}/{key.id}")
+    def remember(self, rows: Sequence[Row]) -> None:
+        self._fresh.update((row.identity, row.digest) for row in rows)
+        for some in in_chunks(rows, lambda _: 1, _PAIRS_IN_A_CHUNK):
+            content = b"".join([_PAIR.pack(row.identity, row.digest) for row in some])
+            self._log.append(Chunk(len(some), len(content), content), self._horizon)
+        if len(self._fresh) > max(_FEW, len(self._identities) // 8):
+            self._load()
 
-    def _digests_of(self, key: StreamKey, log: ChunkLog) -> dict[int, int]:
-        digests = self._digests.pop(key, None)
-        if digests is None:
-            digests = {int(item[:16], 16): int(item[16:], 16) for item in log.newest_first()}
-            self._cached += len(digests)
-        while self._digests and self._cached > self._most_cached:
-            least_recent = next(iter(self._digests))
-            self._cached -= len(self._digests.pop(least_recent))
-        self._digests[key] = digests
-        return digests
+    def _load(self) -> None:
+        pairs = np.frombuffer(b"".join(self._log.newest_first()), "<u8").reshape(-1, 2)
+        order = np.argsort(pairs[:, 0])
+        self._identities, self._digests = pairs[order, 0], pairs[order, 1]
+        self._fresh: dict[int, int] = {}
+
+    def _among_the_sorted(self, rows: Sequence[Row]) -> dict[int, int]:
+        if not len(self._identities):
+            return {}
+        asked = np.array([row.identity for row in rows], np.uint64)
+        places = self._identities.searchsorted(asked) % len(self._identities)
+        found = places[self._identities[places] == asked]
+        pairs = self._identities[found].tolist(), self._digests[found].tolist()
+        return dict(zip(*pairs, strict=True))
+
+
+class SeenByStream:
+    """Keeps in memory the streams that were used last, up to a size in bytes."""
+
+    def __init__(self, state: State, horizon: int, most_cached: int) -> None:
+        self._state, self._horizon, self._most_cached = state, horizon, most_cached
+        self._cached: dict[StreamKey, tuple[Seen, int]] = {}
+        self._size = 0
+
+    def __getitem__(self, key: StreamKey) -> Seen:
+        seen, size = self._cached.pop(key, (None, 0))
+        seen = seen or Seen(self._state, f"seen/{key.id}", self._horizon)
+        self._size += seen.size - size
+        while self._cached and self._size > self._most_cached:
+            self._size -= self._cached.pop(next(iter(self._cached)))[1]
+        self._cached[key] = seen, seen.size
+        return seen

@@ -1,4 +1,4 @@
-"""Packs rows into few batches, which spreads the cost that later stages pay for each record."""
+"""Packs rows into few records, which spreads the cost that later stages pay for each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -8,21 +8,32 @@ from hardwon.schemas.stream import Batch, Row, StreamKey
 
 T = TypeVar("T")
 
-_BATCH_CHARACTERS = 250_000
+_PARCEL_BYTES = 500_000
 
 
-def pack(rows: Iterable[tuple[StreamKey, Row]]) -> Iterator[Batch]:
+def pack(rows: Iterable[tuple[StreamKey, Row]]) -> list[Batch]:
     """Each stream keeps its order of arrival."""
-    waiting: defaultdict[StreamKey, list[Row]] = defaultdict(list)
-    sizes: defaultdict[StreamKey, int] = defaultdict(int)
+    streams: defaultdict[StreamKey, list[Row]] = defaultdict(list)
     for key, row in rows:
-        waiting[key].append(row)
-        sizes[key] += len(row.json)
-        if sizes[key] >= _BATCH_CHARACTERS:
-            del sizes[key]
-            yield Batch(key=key, rows=waiting.pop(key))
-    for key, rest in waiting.items():
-        yield Batch(key=key, rows=rest)
+        streams[key].append(row)
+    return [Batch(key, its_rows) for key, its_rows in streams.items()]
+
+
+def in_parcels(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """A batch that is too large is cut, and its trigger goes with the last part."""
+
+    def parts(batch: Batch) -> Iterator[Batch]:
+        *earlier, last = [*in_chunks(batch.rows, lambda row: len(row.json), _PARCEL_BYTES)] or [[]]
+        yield from (Batch(batch.key, rows) for rows in earlier)
+        yield Batch(batch.key, last, batch.trigger)
+
+    return in_chunks((part for b in batches for part in parts(b)), size_of, _PARCEL_BYTES)
+
+
+def size_of(batch: Batch) -> int:
+    """In bytes, roughly."""
+    names = sum(len(name or "") for name in batch.key)
+    return 100 + names + sum([len(row.json) for row in batch.rows])
 
 
 def in_chunks(items: Iterable[T], size_of: Callable[[T], int], enough: int) -> Iterator[list[T]]:

@@ -69,6 +69,7 @@ class RecordedState(SqliteState):
     def __init__(self, connection: sqlite3.Connection) -> None:
         super().__init__(connection)
         self._changes: Changes = {}
+        self.changed_bytes = 0
 
     def restore(self, key: str, value: bytes | None) -> None:
         """Take a write from the log, which therefore has it already."""
@@ -77,7 +78,8 @@ class RecordedState(SqliteState):
     def put(self, key: str, value: bytes | None) -> None:
         super().put(key, value)
         self._changes[key] = value
+        self.changed_bytes += len(key) + len(value or b"")
 
     def take_changes(self) -> Changes:
-        changes, self._changes = self._changes, {}
+        changes, self._changes, self.changed_bytes = self._changes, {}, 0
         return changes

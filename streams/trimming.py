@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from hardwon.schemas.episode import Record
+from msgspec import json
+
 from hardwon.schemas.errors import BadRecordError
+from hardwon.schemas.kept import Kept, read_kept
 
 LARGEST_KEPT = 200_000
 
@@ -12,21 +14,12 @@ _TRIMMABLE = ("task", "text", "context", "steps", "outcome", "attachments")
 _LIMITS = [(50_000, 2_000), (8_000, 1_000), (2_000, 500), (500, 250), (200, 100), (100, 20)]
 
 
-def compact(record: Record) -> str:
-    return record.model_dump_json(exclude_defaults=True)
-
-
-def fits(text: str) -> bool:
-    return len(text.encode()) <= LARGEST_KEPT
-
-
-def trim(record: Record) -> Record:
-    fields = record.model_dump(exclude_defaults=True)
+def trim(record: Kept) -> Kept:
+    fields = json.decode(json.encode(record))
     for characters, items in _LIMITS:
         cut = {name: _cut(fields[name], characters, items) for name in _TRIMMABLE if name in fields}
-        shorter = type(record).model_validate(fields | cut)
-        if fits(compact(shorter)):
-            return shorter
+        if len(shorter := json.encode(fields | cut)) <= LARGEST_KEPT:
+            return read_kept(shorter)
     raise BadRecordError(f"still over {LARGEST_KEPT:,} bytes with its texts and steps trimmed")
 
 

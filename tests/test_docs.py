@@ -36,7 +36,7 @@ def test_the_sample_records_are_valid():
     kinds = [
         type(admit(b.encode(), "1").record).__name__ for b in blocks("docs/formats.md", "json")
     ]
-    assert kinds == ["Episode", "OutcomeRecord"]
+    assert kinds == ["KeptEpisode", "KeptReport"]
 
 
 @pytest.mark.parametrize("setting", Settings.model_fields)

@@ -33,6 +33,8 @@ _MOST_VALUES = 12
 _MOST_LOOKUPS = 15
 _FEW_NUMBERS = 8
 _LONGEST_RESULT = 500
+_CHARACTERS_FOR_A_PHRASE = 500
+_LEAST_IN_A_SAMPLE = 3
 
 
 class Conditions:
@@ -48,7 +50,7 @@ class Conditions:
         ]
         self.all: list[Predicate] = []
         shares: list[float] = []
-        for share, kind in kinds:
+        for share, kind in kinds if len(runs) >= 2 * _LEAST_PART else []:
             parting = list(islice(filter(self._parts_the_runs, kind), _MOST_OF_A_KIND))
             self.all += parting
             shares += [share * part for part in _shares_by_field(parting)]
@@ -102,7 +104,7 @@ class Conditions:
             for cut in np.unique(np.quantile(numbers, np.arange(1, 6) / 6, method="nearest")):
                 yield {"gt": _rounded(float(cut), float(numbers.std()))}
         elif is_free_text(column):
-            found = phrases.recurring(self._runs, column, run_of, _first_words, _MOST_VALUES)
+            found, _ = self._phrases(column, run_of, _MOST_VALUES)
             yield from ({"contains": phrase} for phrase in found)
         else:
             for value in common_values(column, run_of, _MOST_VALUES):
@@ -112,11 +114,20 @@ class Conditions:
 
     def _task_words(self) -> Iterator[Predicate]:
         runs, each = self._runs, np.arange(len(self._runs))
-        found = phrases.recurring(runs, runs.task_texts, each, _first_words, _MOST_OF_A_KIND)
+        found, read = self._phrases(runs.task_texts, each, _MOST_OF_A_KIND)
         for phrase, holders in found.items():
             condition = TaskPredicate(contains=phrase)
-            if is_whole(holders, runs.holds(condition)):
+            if is_whole(holders, runs.holds(condition)[read]):
                 yield condition
+
+    def _phrases(
+        self, column: Column, run_of: Positions, most: int
+    ) -> tuple[dict[str, int], Positions]:
+        """The most common, which a sample shows well enough, and the places that were read."""
+        sample = column.sample(most * _CHARACTERS_FOR_A_PHRASE, _LONGEST_RESULT)
+        least = LEAST_RUNS if sample is column else _LEAST_IN_A_SAMPLE
+        found = phrases.recurring(self._runs, sample, run_of, _first_words, most, least)
+        return found, sample.places
 
     def _task_ids(self) -> Iterator[Predicate]:
         """A task with no id is named by its text."""

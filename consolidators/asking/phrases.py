@@ -70,7 +70,7 @@ def error_fragments(message: str) -> Iterator[str]:
 
 
 def recurring(
-    runs: Runs, column: Column, run_of: Positions, split: Split, most: int
+    runs: Runs, column: Column, run_of: Positions, split: Split, most: int, least: int = LEAST_RUNS
 ) -> dict[str, int]:
     """The phrases of a column that span the most tasks, each with its number of runs.
 
@@ -85,8 +85,8 @@ def recurring(
     found = {
         phrase: holders
         for phrase, codes in texts.items()
-        if len(phrase) <= _LONGEST_PHRASE and sum(map(uses.__getitem__, codes)) >= LEAST_RUNS
-        if len(holders := set[int]().union(*map(holders_of.__getitem__, codes))) >= LEAST_RUNS
+        if len(phrase) <= _LONGEST_PHRASE and sum(map(uses.__getitem__, codes)) >= least
+        if len(holders := set[int]().union(*map(holders_of.__getitem__, codes))) >= least
     }
     halves = {
         half

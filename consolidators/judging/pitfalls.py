@@ -88,7 +88,7 @@ def is_a_symptom(steps: Steps, step: StepPredicate) -> bool:
     lacks_phrase = peers & ~has_phrase
     if not lacks_phrase.any():
         return False
-    refused = _with_usual_reply(steps, peers, among=has_phrase & ~steps.failed)
+    refused = _with_usual_reply(steps, step.action, among=has_phrase & ~steps.failed)
     if _share(refused, lacks_phrase) >= _UNUSUAL_REPLY:
         refused[:] = False
     doomed = steps.failed | refused
@@ -127,11 +127,11 @@ def first_of_each_run(steps: Steps, among: Mask) -> Positions:
     return places[np.unique(steps.run[places], return_index=True)[1]]
 
 
-def _with_usual_reply(steps: Steps, peers: Mask, among: Mask) -> Mask:
-    """Which of the peers drew the reply that is most common among some."""
-    replies = steps.replies
+def _with_usual_reply(steps: Steps, action: str, among: Mask) -> Mask:
+    """Which steps of an action drew the reply that is most common among some."""
+    replies = steps.replies(action)
     counts = np.bincount(replies[among & (replies > 0)], minlength=1)
-    alike: Mask = peers & ~steps.failed & (replies == counts.argmax()) & (replies > 0)
+    alike: Mask = ~steps.failed & (replies == counts.argmax()) & (replies > 0)
     return alike
 
 

@@ -12,7 +12,7 @@ from hardwon.consolidators.judging.pitfalls import first_of_each_run, usual_erro
 from hardwon.consolidators.judging.verdicts import Lesson
 from hardwon.consolidators.tables.columns import Mask, Positions, marked
 from hardwon.consolidators.tables.steps import Steps, command_of
-from hardwon.schemas.episode import Step
+from hardwon.schemas.kept import KeptStep
 from hardwon.schemas.memory import Pitfall, Side
 from hardwon.schemas.rule import STEP_ERROR, StepPredicate, as_text
 
@@ -72,7 +72,7 @@ def _next_try(steps: Steps, failure: int, is_the_step: Mask) -> int | None:
     return next(on_the_same, None) or next(of_its_kind, None) or next(iter(at_once), None)
 
 
-def _operands(step: Step) -> set[str]:
+def _operands(step: KeptStep) -> set[str]:
     texts = (as_text(value)[:1000] for value in step.args.values())
     found = {operand for text in texts for operand in _OPERAND.findall(text) if len(operand) > 3}
     return {operand for operand in found if operand.lower() != command_of(step)}

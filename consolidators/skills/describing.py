@@ -15,7 +15,7 @@ from hardwon.consolidators.skills.procedures import Paths, places_in
 from hardwon.consolidators.tables.cases import costs_of, measure
 from hardwon.consolidators.tables.columns import Mask
 from hardwon.consolidators.tables.steps import COMMAND_ARGS
-from hardwon.schemas.episode import Episode, Step
+from hardwon.schemas.kept import KeptEpisode, KeptStep
 from hardwon.schemas.memory import Parameter, Side, Skill, SkillStep
 from hardwon.schemas.rule import STEPS, as_text, canonical
 
@@ -37,13 +37,15 @@ _Parameters = dict[str, tuple[Parameter, list[Any]]]
 class Call(NamedTuple):
     """One run's version of a step of the procedure."""
 
-    episode: Episode
-    earlier: list[Step]
-    step: Step
+    episode: KeptEpisode
+    earlier: list[KeptStep]
+    step: KeptStep
     is_repeated: bool
 
 
-def describe(paths: Paths, routine: Routine, memory_id: str) -> tuple[Skill, list[Episode]] | None:
+def describe(
+    paths: Paths, routine: Routine, memory_id: str
+) -> tuple[Skill, list[KeptEpisode]] | None:
     """The skill, and the successful runs that it is read from. None if no such run is kept."""
     runs, verbs = paths.runs, routine.procedure.verbs
     members = paths.of_kinds(routine.procedure.kinds) & (runs.row_numbers >= routine.since)
@@ -113,7 +115,7 @@ def _step(paths: Paths, calls: Sequence[Call], parameters: _Parameters) -> Skill
     return step
 
 
-def _is_standard(paths: Paths, step: Step, arg: str, value: Any) -> bool:
+def _is_standard(paths: Paths, step: KeptStep, arg: str, value: Any) -> bool:
     """Whether it is a command, or the value that nearly every call in the topic gives."""
     column, runs = paths.runs.steps.args[step.action, arg], paths.runs
     holders = column.equal_to(value)

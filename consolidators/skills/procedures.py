@@ -4,14 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import compress, pairwise
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from hardwon.consolidators.tables.columns import Mask
 from hardwon.consolidators.tables.runs import Runs
-from hardwon.schemas.episode import Episode
 from hardwon.schemas.job import Procedure
+from hardwon.schemas.kept import KeptEpisode
 
 LEAST_SUCCESS = 0.75
 FAILING_RATE = 0.3
@@ -29,16 +30,18 @@ class Paths:
 
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
-        self.kinds = [kinds_of(episode) for episode in runs.episodes]
+
+    @cached_property
+    def kinds(self) -> list[list[str]]:
+        return [kinds_of(episode) for episode in self.runs.episodes]
 
     @cached_property
     def taken(self) -> list[Verbs]:
         """Each run's steps that went through."""
-        steps, failed = self.runs.steps, self.runs.steps.failed.tolist()
-        return [
-            tuple(steps.verbs[place] for place in steps.of_run(run) if not failed[place])
-            for run in range(len(self.runs))
-        ]
+        steps = self.runs.steps
+        verbs = tuple(compress(steps.verbs, (~steps.failed).tolist()))
+        ends = np.bincount(steps.run[~steps.failed], minlength=len(self.runs)).cumsum().tolist()
+        return [verbs[start:end] for start, end in pairwise([0, *ends])]
 
     def of_kinds(self, kinds: Sequence[str] | None) -> Mask:
         if kinds is None:
@@ -60,7 +63,7 @@ class Paths:
         return any(steps.failed[at] and steps.verbs[at] == verbs[done] for at in steps.of_run(run))
 
 
-def kinds_of(episode: Episode) -> list[str]:
+def kinds_of(episode: KeptEpisode) -> list[str]:
     """Its `task_id`, and its text less the particulars."""
     kinds = [f"id:{episode.task_id}"] if episode.task_id else []
     return [*kinds, _kind_of_text(episode.task[:500])] if episode.task else kinds

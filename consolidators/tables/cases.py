@@ -8,7 +8,7 @@ import numpy as np
 
 from hardwon.consolidators.tables.columns import Floats, Mask, Positions, marked
 from hardwon.consolidators.tables.runs import NEVER, CannotEvaluateError, Runs
-from hardwon.schemas.episode import Episode, Outcome
+from hardwon.schemas.kept import KeptEpisode, KeptOutcome
 from hardwon.schemas.rule import (
     SCORE,
     STEP_ERROR,
@@ -156,7 +156,7 @@ def cases_for(runs: Runs, target: str) -> Cases:
     return (Attempts if target == STEP_ERROR else Cases)(runs, target)
 
 
-def measure(episode: Episode, target: str) -> float | None:
+def measure(episode: KeptEpisode, target: str) -> float | None:
     if target in (SUCCESS, SCORE):
         return measure_outcome(episode.outcome, target)
     if target == STEPS:
@@ -165,7 +165,7 @@ def measure(episode: Episode, target: str) -> float | None:
     return cost if cost is None else max(-_LARGEST, min(cost, _LARGEST))
 
 
-def measure_outcome(outcome: Outcome | None, target: str) -> float | None:
+def measure_outcome(outcome: KeptOutcome | None, target: str) -> float | None:
     if outcome is None:
         return None
     return outcome.success if target == SUCCESS else outcome.score

@@ -1,40 +1,45 @@
 """The values of one field. Each distinct one is kept once, and so is searched once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import json
 from numpy.typing import NDArray
 
-from hardwon.schemas.rule import as_text, canonical
+from hardwon.schemas.rule import ValuePredicate, as_text
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-
 _WORTH_A_QUERY = 1_000
+
+_encode = json.Encoder(order="sorted").encode
 
 
 class Column:
     """`places` are the steps or the runs that have the field, and `codes` their values."""
 
-    def __init__(self, cells: Iterable[tuple[int, Any]]) -> None:
-        self._code_of: dict[object, int] = {}
-        self.values: list[Any] = []
-        places, codes = [], []
-        for place, value in cells:
-            if value is None:
-                continue
-            code = self._code_of.setdefault(_key(value), len(self.values))
-            if code == len(self.values):
-                self.values.append(value)
-            places.append(place)
-            codes.append(code)
-        self.places: Positions = np.array(places, dtype=np.int64)
-        self.codes: Positions = np.array(codes, dtype=np.int64)
+    def __init__(self, values: list[Any], places: Sequence[int] | Positions | None = None) -> None:
+        """Without places, there is a value for each. None is no value."""
+        self.places: Positions = np.asarray(
+            np.arange(len(values)) if places is None else places, dtype=np.int64
+        )
+        if type(None) in (types := set(map(type, values))):
+            self.places = self.places[[value is not None for value in values]]
+            values = [value for value in values if value is not None]
+        self._is_text = types <= {str, type(None)}
+        keys = values if self._is_text else [*map(_key, values)]
+        self._code_of = dict(zip(dict.fromkeys(keys), count()))
+        self.codes: Positions = np.fromiter(map(self._code_of.get, keys), np.int64, len(keys))
+        firsts = {} if self._is_text else dict(zip(keys[::-1], values[::-1], strict=True))
+        self.values: list[Any] = [
+            *(self._code_of if self._is_text else map(firsts.get, self._code_of))
+        ]
 
     def __len__(self) -> int:
         return len(self.places)
@@ -42,7 +47,7 @@ class Column:
     @cached_property
     def lowered(self) -> list[str]:
         """The distinct values, as text in lower case."""
-        return [as_text(value).lower() for value in self.values]
+        return [*map(str.lower, self.values if self._is_text else map(as_text, self.values))]
 
     @cached_property
     def _searchable(self) -> pl.Series:
@@ -51,6 +56,8 @@ class Column:
     @cached_property
     def numbers(self) -> Floats:
         """The value at each place, or NaN where that is no number."""
+        if self._is_text:
+            return np.full(len(self), np.nan)
         return np.array([_as_number(value) for value in self.values], dtype=float)[self.codes]
 
     def equal_to(self, value: Any) -> Positions:
@@ -66,10 +73,23 @@ class Column:
         places: Positions = self.places[has_phrase[self.codes]]
         return places
 
-    def accepted_by(self, test: Callable[[Any], bool]) -> Positions:
-        is_accepted = np.array([test(value) for value in self.values], dtype=bool)
+    def accepted_by(self, test: ValuePredicate) -> Positions:
+        if (test.equals, test.lt, test.gt) == (None, None, None):
+            return self.containing(test.contains or "")
+        if (test.contains, test.lt, test.gt) == (None, None, None):
+            return self.equal_to(test.equals)
+        is_accepted = np.array([test.accepts(value) for value in self.values], dtype=bool)
         places: Positions = self.places[is_accepted[self.codes]]
         return places
+
+    def sample(self, characters: int, longest: int) -> "Column":
+        """Evenly spread values, of about so much distinct text if none counts past `longest`."""
+        lengths = np.minimum(np.fromiter(map(len, self.lowered), np.int64), longest)
+        if lengths.sum() <= characters:
+            return self
+        size = max(1, int(characters / lengths[self.codes].mean()))
+        picked = np.unique(np.linspace(0, len(self) - 1, size).astype(np.int64))
+        return Column([self.values[code] for code in self.codes[picked]], self.places[picked])
 
     def holders(self, run_of: Positions) -> list[set[int]]:
         """For each distinct value, the runs that have it."""
@@ -80,8 +100,8 @@ class Column:
 
 
 def codes_of(labels: Sequence[object]) -> Positions:
-    codes: dict[object, int] = {}
-    return np.array([codes.setdefault(label, len(codes)) for label in labels], dtype=np.int64)
+    code_of = dict(zip(dict.fromkeys(labels), count()))
+    return np.fromiter(map(code_of.get, labels), np.int64, len(labels))
 
 
 def marked(places: Positions, size: int) -> Mask:
@@ -91,7 +111,8 @@ def marked(places: Positions, size: int) -> Mask:
 
 
 def _key(value: Any) -> object:
-    return value if isinstance(value, str) else (canonical(value),)
+    """The same for equal values: 2.0 is 2, but true is not 1."""
+    return value if type(value) in (str, int, float) else _encode(value)
 
 
 def _as_number(value: Any) -> float:

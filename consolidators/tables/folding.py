@@ -2,23 +2,16 @@
 
 from collections.abc import Iterable
 
-from pydantic_core import from_json
-
-from hardwon.schemas.episode import Episode, OutcomeRecord, Record
+from hardwon.schemas.kept import Kept, KeptEpisode, KeptReport, read_kept
 
 
-def open_row(row: str) -> Record:
-    fields = from_json(row)
-    return (OutcomeRecord if fields.get("type") == "outcome" else Episode).model_validate(fields)
-
-
-def fold_outcomes(rows: Iterable[str], first_row: int = 0) -> list[tuple[int, Episode]]:
+def fold_outcomes(rows: Iterable[bytes], first_row: int = 0) -> list[tuple[int, KeptEpisode]]:
     """Return each episode with its row number. An outcome with no episode yet is passed over."""
-    episodes: list[tuple[int, Episode]] = []
-    reported: dict[str | None, OutcomeRecord] = {}
+    episodes: list[tuple[int, KeptEpisode]] = []
+    reported: dict[str | None, KeptReport] = {}
     for number, row in enumerate(rows, first_row):
-        record = open_row(row)
-        if isinstance(record, Episode):
+        record = read_kept(row)
+        if isinstance(record, KeptEpisode):
             episodes.append((number, record))
             continue
         known = reported.get(record.episode)
@@ -31,5 +24,5 @@ def fold_outcomes(rows: Iterable[str], first_row: int = 0) -> list[tuple[int, Ep
     return episodes
 
 
-def _is_as_recent(record: OutcomeRecord, other: Episode | OutcomeRecord) -> bool:
+def _is_as_recent(record: KeptReport, other: Kept) -> bool:
     return record.time is None or other.time is None or record.time >= other.time

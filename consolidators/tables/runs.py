@@ -8,7 +8,7 @@ import numpy as np
 
 from hardwon.consolidators.tables.columns import Column, Floats, Mask, Positions, codes_of, marked
 from hardwon.consolidators.tables.steps import Steps
-from hardwon.schemas.episode import Episode
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.rule import (
     AgentPredicate,
     ContextPredicate,
@@ -32,7 +32,7 @@ class CannotEvaluateError(Exception):
 class Runs:
     """Episodes in order of arrival."""
 
-    def __init__(self, numbered: Iterable[tuple[int, Episode]]) -> None:
+    def __init__(self, numbered: Iterable[tuple[int, KeptEpisode]]) -> None:
         numbered = list(numbered)
         self.episodes = [episode for _, episode in numbered]
         self.row_numbers = np.array([row for row, _ in numbered], dtype=np.int64)
@@ -67,7 +67,7 @@ class Runs:
 
     @cached_property
     def task_texts(self) -> Column:
-        return Column(enumerate(episode.task for episode in self.episodes))
+        return Column([episode.task for episode in self.episodes])
 
     @cached_property
     def times(self) -> Floats:
@@ -80,7 +80,7 @@ class Runs:
 
     def context(self, key: str) -> Column:
         if key not in self._contexts:
-            self._contexts[key] = Column(enumerate(e.context.get(key) for e in self.episodes))
+            self._contexts[key] = Column([e.context.get(key) for e in self.episodes])
         return self._contexts[key]
 
     def served(self, memory_id: str) -> tuple[Mask, Mask]:
@@ -126,7 +126,7 @@ class Runs:
 
     def _known_beforehand(self, given: ContextPredicate | TaskPredicate | AgentPredicate) -> Mask:
         if isinstance(given, ContextPredicate):
-            return marked(self.context(given.key).accepted_by(given.accepts), len(self))
+            return marked(self.context(given.key).accepted_by(given), len(self))
         if isinstance(given, AgentPredicate):
             return np.array([e.agent == given.equals for e in self.episodes], dtype=bool)
         if given.id is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic_core import from_json
 
 from hardwon.consolidators.tables.columns import Column, Mask, Positions, codes_of, marked
-from hardwon.schemas.episode import Episode, Step
+from hardwon.schemas.kept import KeptEpisode, KeptStep
 from hardwon.schemas.rule import ErrorPredicate, Event, ResultPredicate, StepPredicate
 
 COMMAND_ARGS = ("command", "cmd")
@@ -22,7 +22,7 @@ _SET_UP = re.compile(r"\s*(?:(?:cd\s+\S+\s*(?:&&|;)|\w+=\S*)\s+)*(?:\./)?")
 
 
 class Steps:
-    def __init__(self, episodes: Sequence[Episode]) -> None:
+    def __init__(self, episodes: Sequence[KeptEpisode]) -> None:
         of_runs = [episode.own_steps for episode in episodes]
         self.all = [step for steps in of_runs for step in steps]
         self.lengths: Positions = np.array([len(steps) for steps in of_runs], dtype=np.int64)
@@ -30,16 +30,9 @@ class Steps:
         self.run: Positions = np.repeat(np.arange(len(of_runs)), self.lengths)
         self.position: Positions = np.arange(len(self.all)) - self.starts[self.run]
         self.failed: Mask = np.array([step.error is not None for step in self.all], dtype=bool)
-        self.actions = Column(enumerate(step.action for step in self.all))
-        args, errors = defaultdict(list), defaultdict(list)
-        for place, step in enumerate(self.all):
-            for arg, value in step.args.items():
-                args[step.action, arg].append((place, value))
-            if step.error:
-                errors[step.action].append((place, step.error))
-        self.args = {key: Column(cells) for key, cells in args.items()}
-        self.errors = {action: Column(cells) for action, cells in errors.items()}
+        self.actions = Column([step.action for step in self.all])
         self._results: dict[str, dict[str | None, Column]] = {}
+        self._replies: dict[str, Positions] = {}
         self._matches: dict[Event | ResultPredicate, Positions] = {}
 
     def __len__(self) -> int:
@@ -49,10 +42,37 @@ class Steps:
         return range(self.starts[run], self.starts[run] + self.lengths[run])
 
     @cached_property
+    def args(self) -> dict[tuple[str, str], Column]:
+        """By action and name."""
+        places = defaultdict(list)
+        for place, step in enumerate(self.all):
+            for arg in step.args:
+                places[step.action, arg].append(place)
+        return {
+            key: Column([self.all[place].args[key[1]] for place in at], at)
+            for key, at in places.items()
+        }
+
+    @cached_property
+    def errors(self) -> dict[str, Column]:
+        """By action."""
+        places = defaultdict(list)
+        for place in np.flatnonzero(self.failed).tolist():
+            places[self.all[place].action].append(place)
+        return {
+            action: Column([self.all[place].error for place in at], at)
+            for action, at in places.items()
+        }
+
+    @cached_property
     def verbs(self) -> list[str]:
         """What each step does: its action and, in a catch-all tool, its command."""
-        commands = ((step.action, command_of(step)) for step in self.all)
-        return [f"{action}\n{command}" if command else action for action, command in commands]
+        return [
+            f"{step.action}\n{command}"
+            if step.args and (command := command_of(step))
+            else step.action
+            for step in self.all
+        ]
 
     @cached_property
     def verb_codes(self) -> Positions:
@@ -61,30 +81,38 @@ class Steps:
     @cached_property
     def is_an_echo(self) -> Mask:
         """Which steps only repeat the one before them, to the same end."""
-        steps = self.all
-        is_same = [
-            (step.action, step.args) == (before.action, before.args)
-            for step, before in zip(steps, steps[-1:] + steps[:-1], strict=True)
-        ]
-        ends_alike = self.failed == np.roll(self.failed, 1)
-        echoes: Mask = np.array(is_same, dtype=bool) & ends_alike & (self.position > 0)
+        steps, actions = self.all, self.actions.codes
+        echoes: Mask = (actions == np.roll(actions, 1)) & (self.position > 0)
+        echoes &= self.failed == np.roll(self.failed, 1)
+        echoes[echoes] = [steps[at].args == steps[at - 1].args for at in np.flatnonzero(echoes)]
         return echoes
 
-    @cached_property
-    def replies(self) -> Positions:
-        """A code for how each result starts, less quotes and numbers. 0 where it is no text."""
-        starts = (s.result[:100] if isinstance(s.result, str) else None for s in self.all)
-        return codes_of([None, *(start and _VARYING.sub("", start)[:40] for start in starts)])[1:]
+    def replies(self, action: str) -> Positions:
+        """A code for how each of its results starts, less quotes and numbers. 0 for no text."""
+        if action not in self._replies:
+            places, codes = self.actions.equal_to(action), np.zeros(len(self), dtype=np.int64)
+            results = (self.all[place].result for place in places.tolist())
+            starts = (
+                _VARYING.sub("", r[:100])[:40] if isinstance(r, str) else None for r in results
+            )
+            codes[places] = codes_of([None, *starts])[1:]
+            self._replies[action] = codes
+        return self._replies[action]
 
     def results(self, action: str) -> dict[str | None, Column]:
         """What an action returned: whole under None, and each field of an object by its path."""
         if action not in self._results:
-            cells: defaultdict[str | None, list[tuple[int, Any]]] = defaultdict(list)
-            for place in self.actions.equal_to(action).tolist():
-                for path, value in _fields(self.all[place].result):
-                    if path in cells or len(cells) < _MOST_FIELDS:
-                        cells[path].append((place, value))
-            self._results[action] = {path: Column(found) for path, found in cells.items()}
+            places = self.actions.equal_to(action).tolist()
+            results = [self.all[place].result for place in places]
+            cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+            for place, result in zip(places, results, strict=True):
+                if type(result) is dict or (type(result) is str and result.startswith("{")):
+                    for path, value in _fields(result):
+                        if path in cells or len(cells) < _MOST_FIELDS:
+                            cells[path][place] = value
+            self._results[action] = {None: Column(results, places)}
+            for path, found in cells.items():
+                self._results[action][path] = Column([*found.values()], [*found])
         return self._results[action]
 
     def holds(self, event: Event | ResultPredicate) -> Mask:
@@ -102,7 +130,7 @@ class Steps:
     def _search(self, event: Event | ResultPredicate) -> Iterator[Positions]:
         if isinstance(event, ResultPredicate):
             if column := self.results(event.action).get(event.path):
-                yield column.accepted_by(event.accepts)
+                yield column.accepted_by(event)
         elif isinstance(event, ErrorPredicate):
             for action, column in self.errors.items():
                 if event.action in (None, action):
@@ -125,7 +153,7 @@ def command_line(text: str) -> str:
     return text[set_up.end() if set_up else 0 :].partition("\n")[0]
 
 
-def command_of(step: Step) -> str | None:
+def command_of(step: KeptStep) -> str | None:
     """The first word of a catch-all tool's argument, such as `git` or `SELECT`."""
     args = step.args
     text = next((args[name] for name in COMMAND_ARGS if name in args), None)
@@ -144,9 +172,8 @@ def _satisfying(column: Column, step: StepPredicate) -> Positions:
     return places if step.equals is None else np.intersect1d(places, column.equal_to(step.equals))
 
 
-def _fields(result: Any) -> Iterator[tuple[str | None, Any]]:
-    yield None, result
-    if isinstance(result, str) and result.startswith("{"):
+def _fields(result: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(result, str):
         try:
             result = from_json(result, allow_partial=True)  # Long results are often cut short.
         except ValueError:

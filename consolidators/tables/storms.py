@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from hardwon.schemas.episode import Episode
+from hardwon.schemas.kept import KeptEpisode
 
 _LONGEST_PAUSE = timedelta(minutes=15)
 _SHORTEST_STORM = 3
 _CHANCE = 0.01  # How often a stream with no storm may lose a streak that arose by chance.
 _COUNTERS = re.compile(r"[0-9a-f-]*\d[0-9a-f-]*")
 
-Numbered = tuple[int, Episode]
+Numbered = tuple[int, KeptEpisode]
 
 
 def without_storms(numbered: Sequence[Numbered]) -> list[Numbered]:
@@ -21,9 +21,10 @@ def without_storms(numbered: Sequence[Numbered]) -> list[Numbered]:
     Where there are few ways to do a task, like runs follow each other by chance, and are evidence
     all the same. So a streak is a storm only if it is too long to be chance in this stream.
     """
-    streaks = _streaks(numbered)
-    if all(len(rows) < _SHORTEST_STORM for _, rows in streaks):
-        return list(numbered)
+    for likeness in (_outline, _way):  # The first is far quicker, and mostly rules storms out.
+        streaks = _streaks(numbered, likeness)
+        if all(len(rows) < _SHORTEST_STORM for _, rows in streaks):
+            return list(numbered)
     runs_of_job = Counter(job for (job, _), _ in streaks)
     runs_of_way = Counter(way for way, _ in streaks)
     # Among streaks that other runs of their job came before or after, how many go on?
@@ -38,14 +39,16 @@ def without_storms(numbered: Sequence[Numbered]) -> list[Numbered]:
     return [(row, episode) for row, episode in numbered if row not in repeats]
 
 
-def _streaks(numbered: Sequence[Numbered]) -> list[tuple[tuple[object, object], list[int]]]:
+def _streaks(
+    numbered: Sequence[Numbered], way_of: Callable[[KeptEpisode], int]
+) -> list[tuple[tuple[object, object], list[int]]]:
     """Each with its job, which is an agent and a task, and its way of doing that."""
     streaks: list[tuple[tuple[object, object], list[int]]] = []
-    latest: dict[object, tuple[Episode, object, list[int]]] = {}
+    latest: dict[object, tuple[KeptEpisode, object, list[int]]] = {}
     jobs = [(e.agent, e.task_id or e.task) for _, e in numbered]
     sizes = Counter(jobs)
     for job, (row, episode) in zip(jobs, numbered, strict=True):
-        way = _way(episode) if sizes[job] >= _SHORTEST_STORM else row
+        way = way_of(episode) if sizes[job] >= _SHORTEST_STORM else row
         before, way_before, rows = latest.get(job, (episode, None, []))
         if way != way_before or not _is_soon_after(episode, before):
             rows = []
@@ -55,12 +58,16 @@ def _streaks(numbered: Sequence[Numbered]) -> list[tuple[tuple[object, object], 
     return streaks
 
 
-def _way(episode: Episode) -> int:
+def _outline(episode: KeptEpisode) -> int:
+    return hash((episode.success, *[step.action for step in episode.steps]))
+
+
+def _way(episode: KeptEpisode) -> int:
     """The same for two runs that differ only in counters, times, request ids and replies."""
     steps = [(step.action, step.error is None) for step in episode.steps]
     details = _COUNTERS.sub("", repr([episode.context, *(step.args for step in episode.steps)]))
     return hash((*steps, details, episode.success))
 
 
-def _is_soon_after(episode: Episode, before: Episode) -> bool:
+def _is_soon_after(episode: KeptEpisode, before: KeptEpisode) -> bool:
     return not (episode.time and before.time) or abs(episode.time - before.time) <= _LONGEST_PAUSE

@@ -8,8 +8,8 @@ from hardwon.consolidators.judging.findings import Finding
 from hardwon.consolidators.tables.columns import Mask
 from hardwon.consolidators.writing.versions import Versions
 from hardwon.consolidators.writing.wording import state_experience
-from hardwon.schemas.episode import Episode
 from hardwon.schemas.job import Beliefs
+from hardwon.schemas.kept import KeptEpisode, in_full
 from hardwon.schemas.memory import Observed, Provenance, experience_id
 
 
@@ -32,7 +32,7 @@ def _sample(finding: Finding, among: Mask, already: Collection[str], most: int) 
     return [ids[run] for run in sorted(ranked[:most])]
 
 
-def keep_experiences(episodes: Sequence[Episode], beliefs: Beliefs, versions: Versions) -> None:
+def keep_experiences(episodes: Sequence[KeptEpisode], beliefs: Beliefs, versions: Versions) -> None:
     """Write each newly cited episode, and a new version of any whose outcome was corrected."""
     wanted = {id for belief in beliefs.live for id in belief.memory.provenance.episodes}
     written, beliefs.cited = beliefs.cited, {}
@@ -49,7 +49,7 @@ def keep_experiences(episodes: Sequence[Episode], beliefs: Beliefs, versions: Ve
                 evidence=Observed(),
                 valid_from=episode.time or versions.now,
                 provenance=Provenance(episodes=[episode.id]),
-                episode=episode,
+                episode=in_full(episode),
             )
             version = versions.write(
                 draft, version, "outcome_corrected", "a later outcome arrived"

@@ -17,8 +17,8 @@ from hardwon.consolidators.writing import wording
 from hardwon.consolidators.writing.citing import cite
 from hardwon.consolidators.writing.naming import concepts_in
 from hardwon.consolidators.writing.versions import Versions
-from hardwon.schemas.episode import Episode
 from hardwon.schemas.job import Belief, Beliefs
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.memory import Claim, Observed, Pitfall, Provenance
 from hardwon.schemas.rule import SCORE, SUCCESS, Rule, StepPredicate
 from hardwon.schemas.stored import content_id
@@ -135,11 +135,11 @@ class Drafter:
         self._taken.add(memory_id)
         return memory_id
 
-    def _start(self, old: Belief | None, episodes: Iterable[Episode]) -> datetime:
+    def _start(self, old: Belief | None, episodes: Iterable[KeptEpisode]) -> datetime:
         return old.memory.valid_from if old else min(e.time or self._versions.now for e in episodes)
 
 
-def _episodes(finding: Finding) -> list[Episode]:
+def _episodes(finding: Finding) -> list[KeptEpisode]:
     return [finding.runs.episodes[run] for run in np.unique(finding.comparison.run)]
 
 

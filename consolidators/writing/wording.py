@@ -1,7 +1,7 @@
 """Says a lesson in a sentence that an agent can follow. Every number comes from the evidence."""
 
 from hardwon.consolidators.writing.naming import code, name_condition, name_event, quote
-from hardwon.schemas.episode import Episode
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.memory import Claim, Evidence, Pitfall, Skill, SkillStep
 from hardwon.schemas.rule import (
     SCORE,
@@ -67,7 +67,7 @@ def state_skill(skill: Skill, topic: str | None) -> str:
     return f"{about}, do {' → '.join(map(_call, skill.steps))}: {figures}."
 
 
-def state_experience(episode: Episode) -> str:
+def state_experience(episode: KeptEpisode) -> str:
     ending = {True: "Succeeded", False: "Failed", None: "Outcome unknown"}[episode.success]
     about = " ".join((episode.task or episode.text or "").split())
     steps = [step.action + (" (error)" if step.error else "") for step in episode.own_steps]

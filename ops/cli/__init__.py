@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hardwon.ops.cli import kafka_commands, read_commands, write_commands
+from hardwon.ops.cli import dead_letter_commands, kafka_commands, read_commands, write_commands
 from hardwon.ops.cli.options import Config, Home, Json, Shared
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command()(write_commands.rebuild)
 app.command()(kafka_commands.publish)
 app.command()(kafka_commands.worker)
 app.command()(kafka_commands.broker)
+app.add_typer(dead_letter_commands.app)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from hardwon.ops.cli.terminal import counted
 from hardwon.schemas.job import Survey
 from hardwon.schemas.stream import StreamKey
-from hardwon.streams.owner import Stream
+from hardwon.streams.keeper import Stream
 
 _USUAL_EFFECT = 0.2
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from hardwon.consolidators.writing.wording import difference, state_experience
 from hardwon.ops.cli.terminal import counted, out, plain
+from hardwon.schemas.kept import as_kept
 from hardwon.schemas.memory import Evidence, Memory, Side, Usage
 from hardwon.schemas.stream import StreamKey
 from hardwon.schemas.tally import Tally
@@ -91,7 +92,7 @@ def show_story(story: "Story") -> None:
     _heading("source episodes")
     for episode in story.episodes:
         source = " · ".join(filter(None, [episode.id, episode.agent]))
-        _item(Text("·"), plain(state_experience(episode)), plain(source, "dim"))
+        _item(Text("·"), plain(state_experience(as_kept(episode))), plain(source, "dim"))
 
 
 def show_checks(checks: Sequence["Check"]) -> None:

@@ -47,7 +47,7 @@ def learn(
         for memory in live:
             if memory.status == "active":
                 terminal.print_json(memory)
-        why = [key.model_dump() | {"why": reason} for key, reason in barren.items()]
+        why = [key._asdict() | {"why": reason} for key, reason in barren.items()]
         terminal.print_json(inputs.tally.totals() | {"no_lesson": why[:_MOST_REASONS]})
     else:
         views.show_tally(inputs.tally, f"Read {terminal.counted(inputs.tally['read'], 'record')}")

@@ -43,6 +43,7 @@ def producer_config(settings: KafkaSettings, transactional_id: str | None) -> di
     config = connection_config(settings) | {
         "enable.idempotence": True,
         "compression.type": "zstd",
+        "compression.level": 1,
         "message.max.bytes": LARGEST_MESSAGE,
         "message.timeout.ms": patience_ms,
         "queue.buffering.max.kbytes": 64 << 10,
@@ -67,6 +68,9 @@ def consumer_config(settings: KafkaSettings, group: str) -> dict[str, Any]:
         "heartbeat.interval.ms": 1000,
         "max.poll.interval.ms": _LONGEST_STEP_MS,
         "queued.max.messages.kbytes": 16 << 10,
+        # Both limits count compressed bytes, and a fetch is unpacked whole.
+        "max.partition.fetch.bytes": 256 << 10,
+        "fetch.max.bytes": 4 << 20,
         "fetch.queue.backoff.ms": 50,
         "fetch.wait.max.ms": 100,
     }

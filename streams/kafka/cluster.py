@@ -76,6 +76,12 @@ class Cluster:
             raise UnavailableError(f"cannot read the offsets of {group}: {refused.str()}")
         return {c.partition: max(c.offset, oldest[c.partition]) for c in commits}
 
+    def lags(self, group: str, topic: str) -> Offsets:
+        positions = self.positions(group, topic)
+        return {
+            partition: end - positions[partition] for partition, end in self.ends(topic).items()
+        }
+
     def read(self, topic: str, starts: Offsets, ends: Offsets) -> Iterator[Message]:
         """The committed records from each start up to its end, outside any group."""
         left = {p: ends[p] for p, start in starts.items() if start < ends[p]}

@@ -1,108 +1,87 @@
-"""The `consolidate` role: owns partitions of streams, and commits each step in one transaction."""
+"""The `consolidate` role: owns partitions of streams, and reads on while their jobs run."""
 
-import sqlite3
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from threading import Event
 
-from confluent_kafka import KafkaException, TopicPartition
-
-from hardwon.schemas.errors import UnavailableError
 from hardwon.schemas.job import Consolidator
-from hardwon.schemas.stream import DELIVERY, Delivery
+from hardwon.schemas.stream import read_deliveries
 from hardwon.schemas.tally import Tally
+from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.partition import Partition
 from hardwon.streams.kafka.reader import Reader, decode
-from hardwon.streams.owner import Owner
-from hardwon.streams.state import RecordedState
 
-_MOST_DELIVERIES = 500
-_MOST_AT_ONCE = 8
+MOST_QUEUED_BYTES = 48 << 20
+
+_MOST_PARCELS = 100
+_MOST_COMMITS_AT_ONCE = 8
+_IDLE_SECONDS = 0.2
+_BUSY_SECONDS = 0.02
 
 
 def run_consolidate(
     cluster: Cluster, consolidator: Consolidator, tally: Tally, stop: Event
 ) -> None:
     """An error ends this call and all it holds. Call it again to start from the last commit."""
-    topics = cluster.topics
-    held: dict[int, _Partition] = {}
-
-    def take_over(partitions: list[int]) -> None:
-        holdings.close()
-        held.clear()
-        for number in partitions:
-            held[number] = _Partition(cluster, number, consolidator, holdings)
-        # 1. Fence each earlier owner. This also aborts whatever it had begun.
-        list(pool.map(_Partition.fence, held.values()))
-        # 2. Only now is the state final, and so are the offsets that the reader looks up next.
-        for message in cluster.read_all(topics.state, partitions):
-            held[message.partition() or 0].restore(message.key() or b"", message.value())
-
+    group, jobs = cluster.topics.group("consolidate"), cluster.topics.jobs
     with (
-        ExitStack() as holdings,
-        ThreadPoolExecutor(_MOST_AT_ONCE) as pool,
-        Reader(cluster, topics.group("consolidate"), topics.jobs, take_over) as reader,
+        ThreadPoolExecutor(_MOST_COMMITS_AT_ONCE) as pool,
+        closing(_Holdings(cluster, consolidator, pool)) as held,
+        Reader(cluster, group, jobs, held.take_over, held.close) as reader,
     ):
         while not stop.is_set():
-            taken = reader.take(_MOST_DELIVERIES)
-            deliveries = defaultdict(list)
-            for message in taken.messages:
-                delivery = decode(DELIVERY.validate_json, message.value(), topics.jobs)
-                deliveries[message.partition() or 0].append(delivery)
+            held.step(reader, tally)
+
+
+class _Holdings:
+    """The partitions of one assignment. What they had not committed is lost with it."""
+
+    def __init__(self, cluster: Cluster, consolidator: Consolidator, pool: Executor) -> None:
+        self._cluster, self._consolidator, self._pool = cluster, consolidator, pool
+        self._resources, self._dispatcher = ExitStack(), Dispatcher(consolidator)
+        self._held: dict[int, Partition] = {}
+
+    def close(self) -> None:
+        self._held, self._dispatcher = {}, Dispatcher(self._consolidator)
+        self._resources.close()
+
+    def take_over(self, partitions: list[int]) -> None:
+        self.close()
+        for number in partitions:
+            self._held[number] = Partition(self._cluster, number, self._dispatcher, self._resources)
+        # 1. Fence each earlier owner. This also aborts whatever it had begun.
+        list(self._pool.map(Partition.fence, self._held.values()))
+        # 2. Only now is the state final, and so are the offsets that the reader looks up next.
+        for message in self._cluster.read_all(self._cluster.topics.state, partitions):
+            self._held[message.partition() or 0].restore(message.key() or b"", message.value())
+
+    def step(self, reader: Reader, tally: Tally) -> None:
+        # 3. Work on the caches alone, outside any transaction, which must stay short.
+        taken = reader.take(_MOST_PARCELS, 0 if self._dispatcher.is_busy else _IDLE_SECONDS)
+        for message in taken.messages:
+            deliveries = decode(read_deliveries, message.value(), message.topic())
+            self._held[message.partition() or 0].owner.accept(deliveries, message.offset() or 0)
+        for number, offset in taken.offsets.items():
+            self._held[number].read_to = offset
+        self._dispatcher.work(datetime.now(UTC), 0 if taken.messages else _BUSY_SECONDS)
+        # 4. Commit each partition in a transaction of its own.
+        if due := [partition for partition in self._held.values() if partition.is_due]:
             membership = reader.consumer.consumer_group_metadata()
-            steps = [
-                pool.submit(held[number].step, its_own, taken.offsets[number], membership, tally)
-                for number, its_own in deliveries.items()
-            ]
-            for step in steps:
-                step.result()
+            commits = [self._pool.submit(p.commit, membership, tally) for p in due]
+            # All must end before any error closes the producers that they use.
+            for error in filter(None, [commit.exception() for commit in commits]):
+                raise error
+        reader.pause(self._overfull(reader.paused))
 
-
-class _Partition:
-    """The streams of one partition: their state in a cache, and the right to change it."""
-
-    def __init__(
-        self, cluster: Cluster, number: int, consolidator: Consolidator, keep: ExitStack
-    ) -> None:
-        self._topics, self._number = cluster.topics, number
-        self._timeout = cluster.settings.send_timeout_seconds
-        # The id is the partition's and not the worker's, so a worker that wakes finds it taken.
-        self._sender = keep.enter_context(cluster.sender(self._topics.group(f"owner-{number}")))
-        # With no name, SQLite keeps a private file that it deletes, even if the process is killed.
-        cache = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        self._state = RecordedState(keep.enter_context(closing(cache)))
-        self._owner = Owner(self._state, consolidator)
-
-    def fence(self) -> None:
-        try:
-            self._sender.producer.init_transactions(self._timeout)
-        except KafkaException as error:
-            raise UnavailableError(
-                f"Kafka starts no transaction ({error.args[0].str()}); with fewer than three "
-                "brokers, lower its transaction.state.log.replication.factor and .min.isr"
-            ) from error
-
-    def restore(self, key: bytes, value: bytes | None) -> None:
-        self._state.restore(key.decode(), value)
-
-    def step(
-        self, deliveries: list[Delivery], offset: int, membership: object, tally: Tally
-    ) -> None:
-        topics, sender, here = self._topics, self._sender, self._number
-        # 3. Work on the cache alone, outside the transaction, which must stay short.
-        output = self._owner.apply(deliveries, datetime.now(UTC))
-        # 4. State, ledger entries, LLM requests and the offset stand or fall together.
-        sender.producer.begin_transaction()
-        for key, value in self._state.take_changes().items():
-            sender.send(topics.state, key, value, partition=here)
-        for entry in output.entries:
-            sender.send(topics.ledger, entry.id, entry.to_bytes(), partition=here)
-        for request in output.requests:
-            sender.send(topics.reflections, request.key.id, request.to_bytes())
-        done = [TopicPartition(topics.jobs, here, offset)]
-        sender.producer.send_offsets_to_transaction(done, membership, self._timeout)
-        sender.producer.commit_transaction(self._timeout)
-        # 5. Count only what was committed.
-        tally.absorb(output.tally)
+    def _overfull(self, paused: set[int]) -> list[int]:
+        """Once the queues are full, those over their share wait until they are half that."""
+        queued = {number: held.owner.queued_bytes for number, held in self._held.items()}
+        share = MOST_QUEUED_BYTES / max(1, len(queued))
+        is_full = sum(queued.values()) > MOST_QUEUED_BYTES
+        return [
+            number
+            for number, size in queued.items()
+            if (is_full and size > share) or (number in paused and size > share / 2)
+        ]

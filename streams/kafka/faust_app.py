@@ -22,8 +22,9 @@ def make_app(cluster: Cluster, scratch: Path) -> faust.App:
         broker_session_timeout=settings.kafka_session_seconds,
         broker_request_timeout=max(90, settings.kafka_session_seconds + 10),
         broker_heartbeat_interval=1,
-        broker_max_poll_records=50,
+        broker_max_poll_records=16,
         consumer_auto_offset_reset="earliest",
+        consumer_max_fetch_size=256 << 10,
         datadir=scratch,
         key_serializer="raw",
         value_serializer="raw",
@@ -32,7 +33,7 @@ def make_app(cluster: Cluster, scratch: Path) -> faust.App:
         producer_max_request_size=LARGEST_MESSAGE,
         producer_request_timeout=settings.send_timeout_seconds,
         store="memory://",
-        stream_buffer_maxsize=64,  # Of batches: Faust's default would hold a gigabyte.
+        stream_buffer_maxsize=16,  # Of parcels: Faust's default would hold two gigabytes.
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,

@@ -1,43 +1,49 @@
-"""The `intake` role: validates episodes, and packs them into batches by stream."""
+"""The `intake` role: validates episodes, and packs them into one parcel a partition."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from threading import Event
 
 from confluent_kafka import Message
 
 from hardwon.schemas.errors import BadRecordError
-from hardwon.schemas.stream import Row, StreamKey
+from hardwon.schemas.stream import Batch, Row, StreamKey, write_parcel
 from hardwon.schemas.tally import Tally
 from hardwon.streams.intake import admit
+from hardwon.streams.kafka.backlog import Backlog
 from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.dead_letters import place_of, set_aside, time_of
 from hardwon.streams.kafka.reader import Reader
 from hardwon.streams.kafka.sender import Sender
-from hardwon.streams.packing import pack
-from hardwon.streams.redaction import redact
+from hardwon.streams.packing import in_parcels, pack
 
 _MOST_RECORDS = 2_000
-_LARGEST_DEAD_LETTER = 4 << 20
-_LAST_TIMESTAMP_MS = 253_402_300_799_000  # The end of the year 9999.
+_LINGER_SECONDS = 0.1  # Else a steady trickle would cost every later role a record an episode.
 
 _logger = logging.getLogger(__name__)
 
 
-def run_intake(cluster: Cluster, tally: Tally, stop: Event) -> None:
-    topics = cluster.topics
+def run_intake(cluster: Cluster, most_backlog: int, tally: Tally, stop: Event) -> None:
+    topics, backlog = cluster.topics, Backlog(cluster, most_backlog, tally)
     with (
         Reader(cluster, topics.group("intake"), topics.episodes) as reader,
         cluster.sender() as sender,
     ):
         while not stop.is_set():
-            taken, step = reader.take(_MOST_RECORDS), Tally()
+            taken, step = reader.take(_MOST_RECORDS, linger_seconds=_LINGER_SECONDS), Tally()
+            by_partition: defaultdict[int, list[Batch]] = defaultdict(list)
             for batch in pack(_rows(taken.messages, sender, topics.dead_letters, step)):
-                partition = batch.key.partition(cluster.partitions)
-                sender.send(topics.batches, batch.key.id, batch.to_bytes(), partition=partition)
+                by_partition[batch.key.partition(cluster.partitions)].append(batch)
+            for partition, batches in by_partition.items():
+                for parcel in in_parcels(batches):
+                    sender.send(topics.batches, None, write_parcel(parcel), partition=partition)
             sender.flush()
             tally.absorb(step)
             reader.commit(taken)
+            if taken.messages or backlog.is_too_long:
+                backlog.check()
+            reader.pause(reader.partitions if backlog.is_too_long else [])
 
 
 def _rows(
@@ -45,32 +51,14 @@ def _rows(
 ) -> Iterator[tuple[StreamKey, Row]]:
     tally.add("read", len(messages))
     for message in messages:
-        place = f"partition {message.partition()}, offset {message.offset()}"
+        place = place_of(message.partition(), message.offset())
         try:
             admitted = admit(message.value() or b"", place)
         except BadRecordError as error:
             tally.add("rejected")
             _logger.warning("%s, %s goes to %s: %s", message.topic(), place, dead_letters, error)
-            _dead_letter(sender, dead_letters, message, str(error))
+            set_aside(sender, dead_letters, message, str(error))
             continue
-        tally.add("trimmed", admitted.is_trimmed)
-        yield admitted.key, admitted.row(_time_of(message))
-
-
-def _dead_letter(sender: Sender, topic: str, message: Message, cause: str) -> None:
-    headers = {
-        "cause": cause[:1000],
-        "topic": message.topic(),
-        "partition": str(message.partition()),
-        "offset": str(message.offset()),
-    }
-    key, value = message.key(), message.value()
-    kept = value and redact(value[:_LARGEST_DEAD_LETTER])
-    sender.send(topic, key and redact(key[:1000]), kept, headers=headers)
-
-
-def _time_of(message: Message) -> datetime:
-    _, milliseconds = message.timestamp()
-    if 0 < milliseconds <= _LAST_TIMESTAMP_MS:
-        return datetime.fromtimestamp(milliseconds / 1000, UTC)
-    return datetime.now(UTC)
+        if admitted.is_trimmed:
+            tally.add("trimmed")
+        yield admitted.key, admitted.row(admitted.record.time or time_of(message))

@@ -64,6 +64,6 @@ class Publisher:
 def send_record(sender: Sender, cluster: Cluster, record: Admitted) -> None:
     """Keyed by stream, so that each stream arrives in the order in which it was sent."""
     try:
-        sender.send(cluster.topics.episodes, record.key.id, record.json.encode())
+        sender.send(cluster.topics.episodes, record.key.id, record.json)
     except KafkaException as error:
         raise UnavailableError(f"Kafka did not take a record: {error.args[0].str()}") from error

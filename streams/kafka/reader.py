@@ -1,11 +1,13 @@
 """One role's place in its consumer group: takes records in bulk, and commits them when told."""
 
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from msgspec import DecodeError
 from pydantic import ValidationError
 
 from hardwon.schemas.errors import HardwonError, name_fields
@@ -13,7 +15,6 @@ from hardwon.streams.kafka.cluster import Cluster, Offsets
 
 T = TypeVar("T")
 
-_WAIT_SECONDS = 0.2
 _MOST_BYTES = 8 << 20
 _REBALANCED = (
     KafkaError.REBALANCE_IN_PROGRESS,
@@ -39,10 +40,13 @@ class Reader:
         group: str,
         topic: str,
         on_assign: Callable[[list[int]], None] = lambda _: None,
+        on_revoke: Callable[[], None] = lambda: None,
     ) -> None:
         """`on_assign` gets each whole assignment, before the group's offsets are looked up."""
         self.consumer = cluster.consumer(group)
-        self._topic, self._on_assign = topic, on_assign
+        self.partitions: list[int] = []
+        self.paused: set[int] = set()
+        self._topic, self._on_assign, self._on_revoke = topic, on_assign, on_revoke
         self._taken = Taken()
         self.consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._revoked)
 
@@ -52,14 +56,18 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.consumer.close()
 
-    def take(self, most: int) -> Taken:
-        """Wait briefly for a record, then take those that are already here."""
+    def take(self, most: int, wait_seconds: float = 0.2, linger_seconds: float = 0) -> Taken:
+        """Wait for a record, linger for more, and take those that are then here."""
         # One at a time, since `consume` may return records from before a rebalance and after it.
-        self._taken, size, wait = Taken(), 0, _WAIT_SECONDS
+        self._taken, size = Taken(), 0
         while len(self._taken.messages) < most and size < _MOST_BYTES:
-            if (message := self.consumer.poll(wait)) is None:
-                break
-            wait, error = 0, message.error()
+            if (message := self.consumer.poll(wait_seconds)) is None:
+                if not (linger_seconds and self._taken.messages):
+                    break
+                time.sleep(linger_seconds)
+                linger_seconds = 0
+                continue
+            wait_seconds, error = 0, message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
             partition, offset = message.partition(), message.offset()
@@ -71,28 +79,43 @@ class Reader:
                 size += len(message)
         return self._taken
 
+    def pause(self, partitions: Collection[int]) -> None:
+        """Pause these, and resume the others. `take` must still be called, to stay in the group."""
+        if pausing := set(partitions) - self.paused:
+            self.consumer.pause([TopicPartition(self._topic, p) for p in pausing])
+        if resuming := self.paused - set(partitions):
+            self.consumer.resume([TopicPartition(self._topic, p) for p in resuming])
+        self.paused = set(partitions)
+
     def commit(self, taken: Taken) -> None:
         """If the partitions have moved on meanwhile, their new owner repeats the work."""
-        places = [TopicPartition(self._topic, p, offset) for p, offset in taken.offsets.items()]
-        try:
-            if places:
-                self.consumer.commit(offsets=places, asynchronous=False)
-        except KafkaException as error:
-            if error.args[0].code() not in _REBALANCED:
-                raise
+        commit_offsets(self.consumer, self._topic, taken.offsets)
 
     def _assigned(self, _: Consumer, places: list[TopicPartition]) -> None:
-        partitions = sorted(place.partition for place in places)
-        self._on_assign(partitions)
-        _logger.info("reading %s, partitions %s", self._topic, partitions)
+        self.partitions = sorted(place.partition for place in places)
+        self._on_assign(self.partitions)
+        _logger.info("reading %s, partitions %s", self._topic, self.partitions)
 
     def _revoked(self, _: Consumer, places: list[TopicPartition]) -> None:
-        self._taken = Taken()
+        self.pause([])  # Else one that comes back would still be paused.
+        self._taken, self.partitions = Taken(), []
+        self._on_revoke()
+
+
+def commit_offsets(consumer: Consumer, topic: str, offsets: Offsets) -> None:
+    places = [TopicPartition(topic, partition, offset) for partition, offset in offsets.items()]
+    try:
+        if places:
+            consumer.commit(offsets=places, asynchronous=False)
+    except KafkaException as error:
+        if error.args[0].code() not in _REBALANCED:
+            raise
 
 
 def decode(parse: Callable[[bytes], T], value: bytes | None, topic: str | None) -> T:
     """Only hardwon writes its inner topics, so a bad record there stops the worker."""
     try:
         return parse(value or b"")
-    except ValidationError as error:
-        raise HardwonError(f"{topic} holds a foreign record: {name_fields(error)}") from None
+    except (ValidationError, DecodeError) as error:
+        cause = name_fields(error) if isinstance(error, ValidationError) else error
+        raise HardwonError(f"{topic} holds a foreign record: {cause}") from None

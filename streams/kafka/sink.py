@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 from threading import Event
 from typing import Protocol
@@ -11,7 +12,7 @@ from confluent_kafka import Message
 from hardwon.schemas.memory import LedgerEntry
 from hardwon.schemas.tally import Tally
 from hardwon.streams.kafka.cluster import Cluster
-from hardwon.streams.kafka.reader import Reader, decode
+from hardwon.streams.kafka.reader import Reader, commit_offsets, decode
 
 _MOST_ENTRIES = 1_000
 _IDENTITY_CHECK_SECONDS = 10
@@ -29,10 +30,15 @@ def sink_group(cluster: Cluster, identity: str) -> str:
 
 
 def run_sink(cluster: Cluster, index: Index, tally: Tally, stop: Event) -> None:
+    ledger = cluster.topics.ledger
     while not stop.is_set():
         identity = seen = index.identity()
         checked_at = time.monotonic()
-        with Reader(cluster, sink_group(cluster, identity), cluster.topics.ledger) as reader:
+        with (
+            Reader(cluster, sink_group(cluster, identity), ledger) as reader,
+            # Intake knows no collection's identity, and looks here to see how far sinks have come.
+            closing(cluster.consumer(cluster.topics.group("sink"))) as progress,
+        ):
             while seen == identity and not stop.is_set():
                 taken = reader.take(_MOST_ENTRIES)
                 if entries := _entries(taken.messages):
@@ -41,6 +47,7 @@ def run_sink(cluster: Cluster, index: Index, tally: Tally, stop: Event) -> None:
                 elif time.monotonic() - checked_at >= _IDENTITY_CHECK_SECONDS:
                     seen, checked_at = index.identity(), time.monotonic()
                 reader.commit(taken)
+                commit_offsets(progress, ledger, taken.offsets)
 
 
 def whole_ledger(cluster: Cluster) -> Iterator[list[LedgerEntry]]:

@@ -2,6 +2,8 @@
 
 LARGEST_MESSAGE = 8 << 20
 
+_STATE_SEGMENT_BYTES = 32 << 20
+
 
 class Topics:
     def __init__(self, prefix: str) -> None:
@@ -19,11 +21,16 @@ class Topics:
         self.all = [*self.keyed, self.reflections, self.episodes, self.dead_letters]
 
     def config(self, topic: str) -> dict[str, str]:
-        is_kept = topic in (self.window_state, self.state, self.ledger)
-        return {
-            "cleanup.policy": "compact" if is_kept else "delete",
-            "max.message.bytes": str(LARGEST_MESSAGE),
+        # Only closed segments are compacted, and a new owner reads all that has not been.
+        state = {"cleanup.policy": "compact", "segment.bytes": str(_STATE_SEGMENT_BYTES)}
+        own = {
+            self.window_state: state,
+            self.state: state,
+            self.ledger: {"cleanup.policy": "compact"},
+            self.dead_letters: {"cleanup.policy": "compact,delete"},
         }
+        usual = {"cleanup.policy": "delete", "max.message.bytes": str(LARGEST_MESSAGE)}
+        return usual | own.get(topic, {})
 
     def group(self, role: str) -> str:
         return f"{self.prefix}{role}"

@@ -8,8 +8,8 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -18,17 +18,19 @@ import faust
 from faust.types import TP
 
 from hardwon.schemas.errors import HardwonError, UnavailableError
-from hardwon.schemas.stream import Batch, Flush
+from hardwon.schemas.stream import Flush, read_parcel, write_parcel
 from hardwon.schemas.tally import Tally
-from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.cluster import Cluster, Offsets
 from hardwon.streams.kafka.faust_app import make_app
 from hardwon.streams.kafka.reader import decode
+from hardwon.streams.packing import in_parcels
 from hardwon.streams.state import StagedState
 from hardwon.streams.windows import Windows
 
 _TICK_SECONDS = 0.2
+_SAVE_SECONDS = 1
 _STALL_SECONDS = 10
-_MOST_RECOVERED = 100
+_MOST_RECOVERED = 32
 _STOP_SECONDS = 10
 _LONGEST_REBALANCE_SECONDS = 300
 
@@ -47,16 +49,26 @@ def run_window(cluster: Cluster, idle: float, period: float, tally: Tally, stop:
 
 
 @dataclass
+class _Lane:
+    """One partition's windows, and how far it has come."""
+
+    windows: Windows
+    state: StagedState
+    next_offset: int
+    committed: int
+    checked_at: float
+    sent: list[Awaitable[object]] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+
+@dataclass
 class _Tenure:
     """What the agent knows between two rebalances. None of it survives one."""
 
     generation: int
-    state: StagedState
-    windows: Windows
-    next_offsets: dict[int, int]
-    committed: dict[int, int]
+    lanes: dict[int, _Lane]
     sweep_at: float | None
-    checked_at: float
+    saved_at: float
 
 
 class _WindowAgent:
@@ -100,89 +112,114 @@ class _WindowAgent:
         async for event in stream.events():
             message = event.message
             try:
+                # Between two assignments, neither the partitions nor the table are final.
+                while not self._is_in_charge():
+                    await asyncio.sleep(_TICK_SECONDS)
                 async with self._turn:
+                    if self._failure or not self._is_in_charge():
+                        continue
                     tenure = await self._current_tenure()
-                    if not self._failure and message.generation_id == tenure.generation:
-                        await self._recover(tenure, message.partition, message.offset)
-                        await self._handle(tenure, message.partition, message.offset, message.value)
+                    if message.generation_id == tenure.generation:
+                        lane = tenure.lanes[message.partition]
+                        await self._recover(lane, message.partition, message.offset)
+                        await self._handle(lane, message.partition, message.offset, message.value)
             except Exception as error:  # Faust would restart the agent, and go on past the event.
                 self._failure = self._failure or error
 
-    async def _handle(self, tenure: _Tenure, partition: int, offset: int, value: Any) -> None:
-        if offset < tenure.next_offsets[partition]:
-            return
-        batch, step = decode(Batch.model_validate_json, value, self._topics.batches), Tally()
-        # 1. Forward the new rows, and wait until the broker has them.
-        await self._forward(partition, tenure.windows.add(batch, time.monotonic(), step))
-        # 2. Only then remember them as seen, in the changelog and in the table.
-        changes = tenure.state.take_changes()
-        send = self._table.changelog_topic.send
-        await _all([await send(key=k, value=v, partition=partition) for k, v in changes.items()])
-        for key, stored in changes.items():
-            if stored is None:
-                self._table.data.pop(key, None)
-            else:
-                self._table.data[key] = stored
-        # 3. Only then let the offset be committed.
-        tenure.next_offsets[partition] = offset + 1
-        self._tally.absorb(step)
+    async def _handle(self, lane: _Lane, partition: int, offset: int, value: Any) -> None:
+        if offset >= lane.next_offset:
+            batches, now = decode(read_parcel, value, self._topics.batches), time.monotonic()
+            new = [part for batch in batches for part in lane.windows.add(batch, now, lane.tally)]
+            await self._forward(lane, partition, map(write_parcel, in_parcels(new)))
+            lane.next_offset = offset + 1
 
-    async def _forward(self, partition: int, deliveries: Sequence[Batch | Flush]) -> None:
-        jobs, send = self._topics.jobs, self._app.producer.send
-        await _all(
-            [await send(jobs, None, d.to_bytes(), partition, None, None) for d in deliveries]
-        )
+    async def _forward(self, lane: _Lane, partition: int, values: Iterable[bytes]) -> None:
+        """It waits only while the producer is full."""
+        for value in values:
+            send = self._app.producer.send(self._topics.jobs, None, value, partition, None, None)
+            lane.sent.append(await send)
 
-    async def _recover(self, tenure: _Tenure, partition: int, end: int) -> None:
+    async def _recover(self, lane: _Lane, partition: int, end: int) -> None:
         """Read for ourselves whatever Faust skipped before this offset."""
-        while (start := tenure.next_offsets[partition]) < end:
+        while (start := lane.next_offset) < end:
             stop = min(end, start + _MOST_RECOVERED)
             skipped = self._cluster.read(
                 self._topics.batches, {partition: start}, {partition: stop}
             )
             for message in await asyncio.to_thread(list, skipped):
-                await self._handle(tenure, partition, message.offset() or 0, message.value())
-            tenure.next_offsets[partition] = stop
+                await self._handle(lane, partition, message.offset() or 0, message.value())
+            lane.next_offset = stop
 
     async def _tick(self, tenure: _Tenure) -> None:
-        if self._failure:
-            return
         now = time.monotonic()
-        for batch in tenure.windows.due(now):
-            await self._forward(batch.key.partition(self._cluster.partitions), [batch])
-        if tenure.sweep_at is not None and now >= tenure.sweep_at:
-            tenure.sweep_at = None
-            for partition in self._owned():
-                await self._forward(partition, [Flush()])
-        done = {p: tenure.next_offsets[p] for p in self._owned()}
-        if moved := {p: offset for p, offset in done.items() if offset != tenure.committed[p]}:
-            tenure.checked_at = now
-            offsets = {TP(self._topics.batches, p): offset for p, offset in moved.items()}
-            if await self._app.consumer._commit(offsets):  # type: ignore[attr-defined]
-                tenure.committed |= moved
-        elif now - tenure.checked_at >= _STALL_SECONDS:
-            # If Faust skipped a partition's last events, no later one will show the gap.
-            tenure.checked_at = now
-            ends = await asyncio.to_thread(self._cluster.ends, self._topics.batches)
-            for partition, offset in done.items():
-                await self._recover(
-                    tenure, partition, min(ends[partition], offset + _MOST_RECOVERED)
-                )
+        if self._failure or now - tenure.saved_at < _SAVE_SECONDS:
+            return
+        tenure.saved_at = now
+        is_sweep = tenure.sweep_at is not None and now >= tenure.sweep_at
+        tenure.sweep_at = None if is_sweep else tenure.sweep_at
+        for partition, lane in tenure.lanes.items():
+            fired = [*map(write_parcel, in_parcels(lane.windows.due(now)))]
+            await self._forward(lane, partition, fired + [Flush().to_bytes()] * is_sweep)
+        await self._recover_ends(tenure.lanes, now)
+        await self._save(tenure.lanes)
+
+    async def _recover_ends(self, lanes: dict[int, _Lane], now: float) -> None:
+        """If Faust skipped a partition's last events, no later one will show the gap."""
+        ends: Offsets = {}
+        for partition, lane in lanes.items():
+            if lane.next_offset != lane.committed:
+                lane.checked_at = now
+            elif now - lane.checked_at >= _STALL_SECONDS:
+                lane.checked_at = now
+                ends = ends or await asyncio.to_thread(self._cluster.ends, self._topics.batches)
+                end = min(ends[partition], lane.next_offset + _MOST_RECOVERED)
+                await self._recover(lane, partition, end)
+
+    async def _save(self, lanes: dict[int, _Lane]) -> None:
+        # 1. Wait until the broker has every row that was forwarded.
+        for lane in lanes.values():
+            await _all(lane.sent)
+        # 2. Only then remember them as seen, in the changelog and in the table.
+        send, written = self._table.changelog_topic.send, []
+        for partition, lane in lanes.items():
+            lane.windows.save()
+            for key, stored in lane.state.take_changes().items():
+                written.append(await send(key=key, value=stored, partition=partition))
+                if stored is None:
+                    self._table.data.pop(key, None)
+                else:
+                    self._table.data[key] = stored
+        await _all(written)
+        # 3. Only then commit the offsets.
+        moved = {p: lane for p, lane in lanes.items() if lane.next_offset != lane.committed}
+        for lane in moved.values():
+            self._tally.absorb(lane.tally)
+            lane.tally = Tally()
+        offsets = {TP(self._topics.batches, p): lane.next_offset for p, lane in moved.items()}
+        if offsets and await self._app.consumer._commit(offsets):  # type: ignore[attr-defined]
+            for lane in moved.values():
+                lane.committed = lane.next_offset
 
     async def _current_tenure(self) -> _Tenure:
         generation = self._app.consumer_generation_id
         if self._tenure is None or self._tenure.generation != generation:
-            group, batches = self._topics.group("window"), self._topics.batches
+            for lane in self._tenure.lanes.values() if self._tenure else []:
+                await _all(lane.sent)
+            group, batches, owned = (
+                self._topics.group("window"),
+                self._topics.batches,
+                self._owned(),
+            )
             positions = await asyncio.to_thread(self._cluster.positions, group, batches)
-            state, now = StagedState(self._table.data), time.monotonic()
+            lanes, now = {}, time.monotonic()
+            for partition in owned:
+                state, position = StagedState(self._table.data), positions[partition]
+                windows = Windows(state, partition, self._idle, self._period)
+                lanes[partition] = _Lane(windows, state, position, position, now)
             # The last owner's open windows died with it, so one flush stands in for their timers.
             timers = [seconds for seconds in (self._idle, self._period) if seconds]
-            sweep_at = now + min(timers) if timers else None
-            windows = Windows(state, self._idle, self._period)
-            self._tenure = _Tenure(
-                generation, state, windows, positions, {**positions}, sweep_at, now
-            )
-            _logger.info("reading %s, partitions %s", batches, self._owned())
+            self._tenure = _Tenure(generation, lanes, now + min(timers) if timers else None, now)
+            _logger.info("reading %s, partitions %s", batches, owned)
         return self._tenure
 
     def _is_in_charge(self) -> bool:
@@ -193,6 +230,7 @@ class _WindowAgent:
         return sorted(tp.partition for tp in assigned if tp.topic == self._topics.batches)
 
 
-async def _all(acknowledgements: Sequence[Awaitable[object]]) -> None:
+async def _all(acknowledgements: list[Any]) -> None:
     for acknowledgement in acknowledgements:
         await acknowledgement
+    acknowledgements.clear()

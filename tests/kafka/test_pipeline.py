@@ -5,6 +5,7 @@ import sys
 
 import psutil
 import pytest
+from confluent_kafka import Message
 
 from hardwon import BadRecordError, HardwonError, Publisher
 from hardwon.schemas.episode import Episode
@@ -71,12 +72,13 @@ def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
     assert worker.metric("jobs", trigger="idle") == idle_jobs + 1
     assert worker.metric("jobs", trigger="count") > 5
     assert (worker.metric("records_accepted"), worker.metric("records_rejected")) == (321, 2)
-    letter, empty = read_all(cluster, cluster.topics.dead_letters)
+    letter, empty = sorted(read_all(cluster, cluster.topics.dead_letters), key=Message.key)
     headers = {name: value.decode() for name, value in letter.headers()}
     assert headers.pop("cause").startswith("not JSON")
+    assert headers.pop("time")
     assert headers == {"topic": cluster.topics.episodes, "partition": "1", "offset": "0"}
     assert letter.value().startswith(b"{oops [secret ")
-    assert empty.value() is None
+    assert empty.value() == b""
 
     EmbeddedCollection(home / "qdrant").drop()
     worker.wait_until(lambda: shows(episodes), "the sink to fill a new collection")

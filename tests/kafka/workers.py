@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from hardwon.schemas.stream import DELIVERY
+from hardwon.schemas.stream import read_deliveries
 from tests.support.loopback import eventually
 
 PARTITIONS = 4
@@ -83,9 +83,9 @@ def read_all(cluster, topic):
 
 
 def lag(cluster, role, topic):
-    positions = cluster.positions(cluster.topics.group(role), topic)
-    return sum(cluster.ends(topic).values()) - sum(positions.values())
+    return sum(cluster.lags(cluster.topics.group(role), topic).values())
 
 
 def forwarded(cluster):
-    return [DELIVERY.validate_json(m.value()) for m in read_all(cluster, cluster.topics.jobs)]
+    messages = read_all(cluster, cluster.topics.jobs)
+    return [delivery for message in messages for delivery in read_deliveries(message.value())]

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hardwon.load import plot, scenarios
 from hardwon.load.advice import Reader
 from hardwon.load.habits import IN_CONTEXT
-from hardwon.load.memories import Hardwon, NearestSuccess, NoMemory, Oracle, PooledCounting
+from hardwon.load.quality import plot, scenarios
+from hardwon.load.quality.memories import Hardwon, NearestSuccess, NoMemory, Oracle, PooledCounting
 from hardwon.load.worlds import EFFECT, World
 from hardwon.schemas.rule import ContextPredicate, Rule, StepPredicate
 from tests.support.fleets import fleet

@@ -4,9 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from hardwon.schemas import episode, kept
 from hardwon.schemas.errors import BadRecordError
 from hardwon.schemas.stream import StreamKey
 from hardwon.streams.intake import LARGEST_RECORD, admit
+from hardwon.streams.normal_form import read_forgivingly, read_if_plain
 from hardwon.streams.trimming import LARGEST_KEPT
 
 NOW = datetime(2026, 5, 1, tzinfo=UTC)
@@ -87,10 +89,10 @@ def test_the_time_of_reading_is_kept_but_changes_neither_hash():
 def test_a_large_episode_is_trimmed_and_is_the_same_when_it_comes_through_kafka(steps):
     record = admitted(steps=steps, outcome={"success": True})
     assert record.is_trimmed
-    assert len(record.json.encode()) <= LARGEST_KEPT
+    assert len(record.json) <= LARGEST_KEPT
     assert record.record.success
     assert record.record.steps[-1].result.endswith("end")
-    assert admit(record.json.encode(), "offset 9").row(NOW) == record.row(NOW)
+    assert admit(record.json, "offset 9").row(NOW) == record.row(NOW)
 
 
 def test_a_record_past_the_limit_is_refused():
@@ -133,3 +135,40 @@ def test_mangled_records_are_admitted_or_refused_but_never_crash():
         except BadRecordError:
             outcomes.add("refused")
     assert outcomes == {"Row", "refused"}
+
+
+@pytest.mark.parametrize(
+    ("fast", "forgiving"),
+    [
+        (kept.KeptEpisode, episode.Episode),
+        (kept.KeptReport, episode.OutcomeRecord),
+        (kept.KeptStep, episode.Step),
+        (kept.KeptOutcome, episode.Outcome),
+    ],
+)
+def test_the_normal_form_has_every_public_field(fast, forgiving):
+    assert set(fast.__struct_fields__) == set(forgiving.model_fields)
+
+
+ODD_VALUES = [
+    *[None, True, 0, 1, -1.5, 10**30, "", " ", " a ", "a", "team", "outcome", "x" * 600],
+    *["2026-01-01", "2026-01-01T00:00:00", "2026-01-01 00:00:00.1234567+02:00"],
+    *[[], ["a"], [None], [{"action": "a"}], {}, {"a": None}, {"a": 1}, {"success": True}],
+]
+
+
+def test_the_fast_reader_takes_only_what_the_forgiving_one_reads_alike():
+    chance, taken = random.Random(0), 0
+    for _ in range(20_000):
+        step, outcome = {"action": "a"}, {"success": True}
+        record = {"task": "x", "steps": [step], "outcome": outcome}
+        if chance.random() < 0.2:
+            record = {"type": "outcome", "episode": "a", "outcome": outcome}
+        parts = [(record, kept.KeptEpisode), (step, kept.KeptStep), (outcome, kept.KeptOutcome)]
+        for part, kind in chance.choices(parts, k=chance.randint(1, 2)):
+            part[chance.choice(kind.__struct_fields__)] = chance.choice(ODD_VALUES)
+        text = json.dumps(record).encode()
+        if fast := read_if_plain(text):
+            taken += 1
+            assert fast == read_forgivingly(text), text
+    assert taken > 2_000

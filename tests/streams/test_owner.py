@@ -1,15 +1,33 @@
 import sqlite3
+from concurrent.futures import Future
 from datetime import UTC, datetime
 
 import pytest
 
-from hardwon.schemas.job import Consolidator, JobFailure, JobResult, Policy, Survey, Watch
+from hardwon.schemas.job import (
+    Consolidator,
+    JobFailure,
+    JobResult,
+    Policy,
+    Survey,
+    Watch,
+    in_this_thread,
+)
 from hardwon.schemas.stream import Batch, Flush, Row, StreamKey
-from hardwon.streams import owner as owner_module
+from hardwon.streams import evidence
+from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.owner import Owner
 from hardwon.streams.state import SqliteState
 
 NOW = datetime(2026, 5, 1, tzinfo=UTC)
+
+
+def letters(job):
+    return b"".join(job.rows).decode()
+
+
+def owner_of(state, run_jobs, observe=lambda watch, rows: None):
+    return Owner(state, Dispatcher(Consolidator(in_this_thread(run_jobs), observe, Policy())))
 
 
 class Jobs:
@@ -17,7 +35,7 @@ class Jobs:
         self.rounds, self.failing = [], set()
 
     def __call__(self, jobs):
-        self.rounds.append([(job.key.topic, job.first_row, job.rows) for job in jobs])
+        self.rounds.append([(job.key.topic, job.first_row, letters(job)) for job in jobs])
         return [
             JobFailure(cause="broken")
             if job.key.topic in self.failing
@@ -35,18 +53,17 @@ def jobs():
 def apply(jobs):
     """Each call has a new owner, as after a restart."""
     state = SqliteState(sqlite3.connect(":memory:"))
-    consolidator = Consolidator(jobs, observe=lambda watch, rows: None, policy=Policy())
-    return lambda *deliveries: Owner(state, consolidator).apply(deliveries, NOW)
+    return lambda *deliveries: owner_of(state, jobs).apply(deliveries, NOW)
 
 
-def batch(topic, letters, trigger=None):
-    rows = [Row(ord(letter), 0, letter) for letter in letters]
-    return Batch(key=StreamKey(tenant="t", team=None, topic=topic), rows=rows, trigger=trigger)
+def batch(topic, letters, trigger=None, tenant="t"):
+    rows = [Row(ord(letter), 0, letter.encode()) for letter in letters]
+    return Batch(key=StreamKey(tenant=tenant, team=None, topic=topic), rows=rows, trigger=trigger)
 
 
 def test_streams_share_a_round_and_each_job_sees_the_rows_up_to_its_trigger(apply, jobs):
     apply(batch("x", "a", "count"), batch("x", "b", "count"), batch("y", "c", "idle"))
-    assert jobs.rounds == [[("x", 0, ["a"]), ("y", 0, ["c"])], [("x", 0, ["a", "b"])]]
+    assert jobs.rounds == [[("x", 0, "a"), ("y", 0, "c")], [("x", 0, "ab")]]
 
 
 def test_a_replay_adds_no_row_and_runs_no_job(apply, jobs):
@@ -60,13 +77,13 @@ def test_a_failed_job_holds_up_no_other_stream_and_is_tried_again(apply, jobs):
     output = apply(batch("x", "a", "count"), batch("y", "b", "count"))
     assert (output.tally["jobs"], output.tally["job_failures"]) == (2, 1)
     apply(Flush())
-    assert jobs.rounds[-1] == [("x", 0, ["a"])]
+    assert jobs.rounds[-1] == [("x", 0, "a")]
 
 
 def test_past_the_cap_a_job_gets_the_latest_rows_under_their_own_numbers(apply, jobs, monkeypatch):
-    monkeypatch.setattr(owner_module, "MOST_ROWS", 3)
+    monkeypatch.setattr(evidence, "MOST_ROWS", 3)
     apply(batch("x", "ab"), batch("x", "cd"), batch("x", "e", "count"), batch("x", "f", "count"))
-    assert jobs.rounds == [[("x", 2, list("cde"))], [("x", 3, list("def"))]]
+    assert jobs.rounds == [[("x", 2, "cde")], [("x", 3, "def")]]
 
 
 def test_a_watch_that_raises_is_dropped_and_loses_no_row(jobs):
@@ -74,7 +91,34 @@ def test_a_watch_that_raises_is_dropped_and_loses_no_row(jobs):
         watch = Watch(rows=0, threshold=1, sentinels=[])
         return [result.model_copy(update={"watch": watch}) for result in jobs(asked)]
 
-    consolidator = Consolidator(run_jobs, observe=lambda watch, rows: 1 // 0, policy=Policy())
-    owner = Owner(SqliteState(sqlite3.connect(":memory:")), consolidator)
+    owner = owner_of(SqliteState(sqlite3.connect(":memory:")), run_jobs, lambda watch, rows: 1 // 0)
     owner.apply([batch("x", "a", "count"), batch("x", "b"), batch("x", "c", "count")], NOW)
-    assert jobs.rounds[-1] == [("x", 0, list("abc"))]
+    assert jobs.rounds[-1] == [("x", 0, "abc")]
+
+
+def test_a_small_tenant_does_not_wait_for_a_large_one(apply, jobs):
+    large = [batch(f"large-{n}", "abcdefghij", "count", tenant="large") for n in range(1_000)]
+    apply(*large, batch("small", "abcdefghij", "count", tenant="small"))
+    assert len(jobs.rounds) > 10
+    assert "small" in [topic for topic, _, _ in jobs.rounds[0]]
+
+
+def test_a_stream_with_a_long_job_queues_its_input_and_holds_up_no_other(jobs):
+    long_job, quick = Future(), in_this_thread(jobs)
+
+    def start(asked):
+        return long_job if asked[0].key.topic == "large" else quick(asked)
+
+    dispatcher = Dispatcher(Consolidator(start, lambda watch, rows: None, Policy(), slots=2))
+    owner = Owner(SqliteState(sqlite3.connect(":memory:")), dispatcher)
+    large = batch("large", map(chr, range(100, 10_100)), "count")
+    for position, given in enumerate([large, batch("large", "a"), batch("small", "a", "count")]):
+        owner.accept([given], position)
+        dispatcher.work(NOW, wait_seconds=0)
+    assert jobs.rounds == [[("small", 0, "a")]]
+    assert (owner.unfinished, owner.take_output().tally["accepted"]) == (0, 10_001)
+
+    long_job.set_result([JobFailure(cause="slow")])
+    dispatcher.work(NOW, wait_seconds=0)
+    assert (owner.unfinished, owner.queued_bytes) == (None, 0)
+    assert owner.take_output().tally["accepted"] == 1

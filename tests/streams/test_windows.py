@@ -5,7 +5,7 @@ import pytest
 
 from hardwon.schemas.stream import Batch, Row, StreamKey
 from hardwon.schemas.tally import Tally
-from hardwon.streams.dedup import Deduplicator
+from hardwon.streams.dedup import Seen, SeenByStream
 from hardwon.streams.state import SqliteState
 from hardwon.streams.windows import Windows, next_trigger
 
@@ -18,13 +18,13 @@ def state():
 
 
 def rows(numbers):
-    return [Row(number, number, "{}") for number in numbers]
+    return [Row(number, number, b"{}") for number in numbers]
 
 
 def test_windows_start_at_ten_and_grow_to_a_limit():
     assert [next_trigger(count) for count in (0, 9, 10, 50, 62)] == [10, 10, 20, 62, 77]
     late = next_trigger(10**9)
-    assert next_trigger(late) - late == 5_000
+    assert next_trigger(late) - late == 40_000
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -32,9 +32,11 @@ def test_triggers_depend_on_order_alone_not_on_batching_repeats_or_restarts(stat
     chance, forwarded, fired_at, sent = random.Random(seed), [], [], 0
     while sent < 100:
         start, sent = max(0, sent - chance.randint(0, 5)), min(100, sent + chance.randint(1, 30))
-        for batch in Windows(state).add(Batch(key=KEY, rows=rows(range(start, sent))), 0, Tally()):
+        windows = Windows(state)
+        for batch in windows.add(Batch(key=KEY, rows=rows(range(start, sent))), 0, Tally()):
             forwarded += batch.rows
             fired_at += [len(forwarded)] if batch.trigger == "count" else []
+        windows.save()
     assert forwarded == rows(range(100))
     assert fired_at == [10, 20, 30, 40, 50, 62, 77, 96]
 
@@ -57,18 +59,24 @@ def test_a_window_that_is_never_quiet_fires_by_its_period(state):
     assert fired == [(12, "period")]
 
 
+def keep_new(seen, rows, tally=None):
+    new = seen.sift(rows, tally or Tally())
+    seen.remember(new)
+    return new
+
+
 def test_a_repeat_with_other_content_is_counted_and_another_stream_is_no_repeat(state):
-    seen, tally = Deduplicator(state, "seen", horizon=10, most_cached=0), Tally()
-    other = KEY.model_copy(update={"team": "sales"})
-    assert seen.keep_new(KEY, [Row(1, 1, "a"), Row(1, 1, "a")], tally) == [Row(1, 1, "a")]
-    assert seen.keep_new(other, [Row(1, 1, "a")], tally) == [Row(1, 1, "a")]
-    assert seen.keep_new(KEY, [Row(1, 2, "b")], tally) == []
+    seen, tally, row = SeenByStream(state, horizon=10, most_cached=0), Tally(), Row(1, 1, b"a")
+    assert keep_new(seen[KEY], [row, row], tally) == [row]
+    assert keep_new(seen[KEY._replace(team="sales")], [row], tally) == [row]
+    assert keep_new(seen[KEY], [Row(1, 2, b"b")], tally) == []
     assert (tally["duplicates"], tally["conflicts"]) == (2, 1)
 
 
-def test_state_stays_within_the_horizon(state):
-    seen = Deduplicator(state, "seen", horizon=10, most_cached=100)
-    for number in range(100):
-        seen.keep_new(KEY, rows([number]), Tally())
-    assert len(list(state.keys("seen/"))) == 11
-    assert seen.keep_new(KEY, rows([89, 90, 99]), Tally()) == rows([89])
+def test_the_horizon_is_remembered_and_the_state_stays_near_it(state):
+    seen = Seen(state, "seen", horizon=1_000)
+    for start in range(0, 20_000, 50):
+        keep_new(seen, rows(range(start, start + 50)))
+    assert sum(len(state.get(key)) for key in state.keys("seen")) < 2 * 16 * 1_000
+    for remembering in (seen, Seen(state, "seen", horizon=1_000)):
+        assert remembering.sift(rows([0, *range(19_000, 20_000)]), Tally()) == rows([0])

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 from hardwon.consolidators.consolidate import consolidate
 from hardwon.consolidators.watching import observe
-from hardwon.schemas.job import Consolidator, Policy
+from hardwon.schemas.job import Consolidator, Policy, in_this_thread
 from hardwon.schemas.memory import Marker
 from hardwon.schemas.stream import Batch, Flush
 from hardwon.schemas.tally import Tally
+from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.intake import admit
 from hardwon.streams.owner import Owner
 from hardwon.streams.state import SqliteState
@@ -22,8 +23,10 @@ class Lab:
     def __init__(self):
         state = SqliteState(sqlite3.connect(":memory:"))
         # Unlike the product's, this lets a job's error through.
-        consolidator = Consolidator(lambda jobs: list(map(consolidate, jobs)), observe, Policy())
-        self._windows, self._owner = Windows(state), Owner(state, consolidator)
+        consolidator = Consolidator(
+            in_this_thread(lambda jobs: list(map(consolidate, jobs))), observe, Policy()
+        )
+        self._windows, self._owner = Windows(state), Owner(state, Dispatcher(consolidator))
         self.entries, self.tally = [], Tally()
 
     def stream(self, records):

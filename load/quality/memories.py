@@ -17,7 +17,7 @@ from hardwon.load.advice import Reader
 from hardwon.load.worlds import Occasion, World
 from hardwon.ops.learning import Learner, open_learner
 from hardwon.recall.search import Query, recall
-from hardwon.schemas.episode import Episode
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.rule import SUCCESS, Rule
 from hardwon.schemas.settings import Settings
 from hardwon.schemas.stream import Flush
@@ -93,11 +93,11 @@ class PooledCounting(NoMemory):
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        self._episodes: list[Episode] = []
+        self._episodes: list[KeptEpisode] = []
         self._counted: tuple[int, list[Rule]] = 0, []
 
     def record(self, occasions: Sequence[Occasion], is_the_end: bool = False) -> None:
-        self._episodes += [Episode.model_validate(self.world.episode(o)) for o in occasions]
+        self._episodes += [self.world.kept(o) for o in occasions]
 
     def rules(self) -> list[Rule]:
         if self._counted[0] != len(self._episodes):

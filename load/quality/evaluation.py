@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from hardwon.load import folds, scenarios
 from hardwon.load.habits import SHAPES
-from hardwon.load.memories import Hardwon, NearestSuccess, NoMemory, Oracle, PooledCounting
+from hardwon.load.quality import folds, scenarios
+from hardwon.load.quality.memories import Hardwon, NearestSuccess, NoMemory, Oracle, PooledCounting
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hardwon.load.memories import scratch_learner
+from hardwon.load.quality.memories import scratch_learner
 from hardwon.ops.inputs import Inputs
 from hardwon.ops.retesting import retest
-from hardwon.schemas.episode import Episode
+from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.stream import Flush
 from hardwon.schemas.tally import Tally
 from hardwon.streams.intake import Admitted
@@ -25,7 +25,7 @@ def by_order(records: Sequence[Admitted], fold: int) -> list[bool]:
 
 def by_task(records: Sequence[Admitted], fold: int) -> list[bool]:
     episodes = [admitted.record for admitted in records]
-    tasks = [e.task_id or e.task or e.id if isinstance(e, Episode) else None for e in episodes]
+    tasks = [e.task_id or e.task or e.id if isinstance(e, KeptEpisode) else None for e in episodes]
     digests = [hashlib.sha256(str(task).encode()).hexdigest() for task in tasks]
     return [int(digest, 16) % FOLDS == fold for digest in digests]
 

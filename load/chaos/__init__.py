@@ -1,0 +1,1 @@
+"""Whether the pipeline stays exact under faults."""

@@ -1,0 +1,110 @@
+"""One fault run: traffic flows, faults strike, the workers catch up, and the checker counts."""
+
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+
+from hardwon.load.chaos.checker import Discrepancy, check
+from hardwon.load.chaos.crew import SIZES, Crew
+from hardwon.load.chaos.faults import Faults
+from hardwon.load.chaos.publishing import publish_until
+from hardwon.load.chaos.ray_nodes import ray_nodes
+from hardwon.load.processes import OutOfTimeError
+from hardwon.load.rig import Installation, open_rig
+from hardwon.ops.store import open_projection
+from hardwon.streams.kafka.drain import drain
+
+_SETTINGS = {"kafka_partitions": 4, "kafka_session_seconds": 6, "keywords_only": True}
+_SECONDS_APART = 3, 7
+_PATIENCE_SECONDS = 180
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    faults: Counter[str]
+    acknowledged: int
+    ray_nodes: int
+    """How many ran jobs."""
+    discrepancies: list[Discrepancy]
+
+    def total(self, kind: str) -> int:
+        return sum(found.amount for found in self.discrepancies if found.kind == kind)
+
+
+def run_chaos(count: int, seed: int, only: Sequence[str], without: str | None) -> Report:
+    with open_rig() as rig:
+        _logger.info("starting Kafka, two Ray nodes and %d workers", sum(SIZES.values()))
+        rig.start_broker()
+        site = Installation(rig, "chaos", **_SETTINGS)
+        with (
+            ray_nodes(rig.folder) as ray,
+            closing(Crew(site, ray.environment, without)) as crew,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            faults, stop = Faults(rig, site, crew, ray, seed), Event()
+            run = _Run(site, crew, faults)
+            run.wait_until(run.shares_partitions, "the workers to share the partitions")
+            publishing = pool.submit(publish_until, stop, site, seed)
+            try:
+                run.wait_until(crew.ray_nodes_used, "the first job")
+                struck = run.strike(faults.plan(count, only), random.Random(seed))
+                run.wait_until(lambda: not faults.is_any_lasting, "the last fault to end")
+            finally:
+                stop.set()
+            run.wait_until(publishing.done, "Kafka to acknowledge every episode")
+            run.catch_up(pool)
+            acknowledged = publishing.result()
+            episodes = sum(map(len, acknowledged.episodes.values()))
+            return Report(struck, episodes, crew.ray_nodes_used(), check(site, acknowledged))
+
+
+class _Run:
+    def __init__(self, site: Installation, crew: Crew, faults: Faults) -> None:
+        self._site, self._crew, self._faults = site, crew, faults
+
+    def shares_partitions(self) -> bool:
+        """Whether every worker has some, and no two of a role have the same."""
+        return all(
+            all(shares) and sum(map(len, shares)) == self._site.cluster.partitions
+            for shares in map(self._crew.partitions, SIZES)
+        )
+
+    def strike(self, plan: list[str], chance: random.Random) -> Counter[str]:
+        for number, kind in enumerate(plan, 1):
+            self._pass(chance.uniform(*_SECONDS_APART))
+            done = self.wait_until(self._faults.kinds[kind], f"a chance to {kind}")
+            _logger.info("fault %d of %d: %s", number, len(plan), done)
+        return Counter(plan)
+
+    def catch_up(self, pool: ThreadPoolExecutor) -> None:
+        _logger.info("waiting for the workers to catch up")
+        site, stop = self._site, Event()
+        drained = pool.submit(drain, site.cluster, SIZES, open_projection(site.settings), stop)
+        try:
+            self.wait_until(drained.done, "the workers to catch up")
+        finally:
+            stop.set()
+        drained.result()
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> object:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (result := condition()):
+            if time.monotonic() > deadline:
+                raise OutOfTimeError(f"gave up waiting for {what}")
+            self._pass(0.2)
+        return result
+
+    def _pass(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (now := time.monotonic()) < end:
+            self._faults.end_those_due(now)
+            self._crew.tend()
+            time.sleep(min(0.2, end - now))

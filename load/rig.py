@@ -1,0 +1,79 @@
+"""A broker on loopback, and installations on it that share nothing with the user's own."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from hardwon.load.fleet import Sent
+from hardwon.load.processes import Process
+from hardwon.ops.local_broker import free_port, local_broker
+from hardwon.schemas.settings import Settings
+from hardwon.streams.kafka.cluster import Cluster
+
+
+class Rig:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._port = folder, free_port()
+        self.bootstrap = f"127.0.0.1:{self._port}"
+        self._running = ExitStack()
+
+    def start_broker(self) -> None:
+        broker = self._running.enter_context(local_broker(self.folder / "kafka", self._port))
+        self._running.callback(broker.process.kill)
+
+    def kill_broker(self) -> None:
+        self._running.close()
+
+
+@contextmanager
+def open_rig() -> Iterator[Rig]:
+    """Its broker has yet to be started. Call it from the main thread."""
+    # Else SIGTERM would leave the broker and the workers behind.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="hardwon-", ignore_cleanup_errors=True) as folder:
+        rig = Rig(Path(folder))
+        try:
+            yield rig
+        finally:
+            rig.kill_broker()
+            signal.signal(signal.SIGTERM, handler)
+
+
+class Installation:
+    """Topics and a store of its own. Of the user's settings, only `keywords_only` reaches it."""
+
+    def __init__(self, rig: Rig, name: str, **settings: Any) -> None:
+        self._folder, self._name = rig.folder, name
+        own: dict[str, Any] = {
+            "kafka_bootstrap": rig.bootstrap,
+            "kafka_prefix": f"{name}.",
+            "home": rig.folder / name,
+            "metrics_port": 0,
+            "keywords_only": Settings().keywords_only,
+        } | settings
+        self.settings = Settings.model_construct(**own)
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("HARDWON_")}
+        self.environment |= {f"HARDWON_{key.upper()}": str(value) for key, value in own.items()}
+        self.cluster = Cluster.connect(self.settings)
+
+    def publish(self, records: Iterable[Sent]) -> None:
+        with self.cluster.sender() as sender:
+            for key, value in records:
+                sender.send(self.cluster.topics.episodes, key.id, value)
+            sender.flush()
+
+    def start(
+        self,
+        label: str,
+        *arguments: object,
+        module: str = "hardwon",
+        more: Mapping[str, str] | None = None,
+    ) -> Process:
+        command = [sys.executable, "-P", "-m", module, *arguments]
+        log = self._folder / f"{self._name}-{label}.log"
+        return Process(command, self.environment | dict(more or {}), log)

@@ -1,0 +1,65 @@
+"""`load bench`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hardwon.ops.cli.options import Json
+
+if TYPE_CHECKING:
+    from hardwon.load.speed.bench import Figure, Run
+
+_EPISODES, _GROWN_FROM = 200_000, 100_000
+_SECONDS = 570
+
+
+def bench(
+    context: typer.Context,
+    episodes: Annotated[
+        int | None,
+        typer.Option(min=1_000, help="By default 200,000, in ten minutes at most. Else, no limit."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the fleet.")] = 0,
+    brief: Annotated[bool, typer.Option("--brief", help="Only the race with the peers.")] = False,
+    growth: Annotated[
+        bool, typer.Option("--growth", help="Instead, 100,000 episodes against ten times as many.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure speed on a broker of its own, beside a bare consumer and Quix Streams."""
+    deadline = time.monotonic() + (float("inf") if episodes or growth else _SECONDS)
+    from hardwon.load.rig import open_rig
+    from hardwon.load.speed.bench import Bench
+    from hardwon.ops.cli import terminal
+
+    terminal.set_up()
+    with open_rig() as rig:
+        race = Bench(rig, episodes or (_GROWN_FROM if growth else _EPISODES), seed, deadline)
+        figures = list(race.growth() if growth else race.beside_peers(brief))
+    if not (as_json or context.obj.as_json):
+        _show(race.runs, figures)
+        return
+    for run in race.runs:
+        usage = run.usage._asdict() | {"per_cpu_second": run.rate}
+        terminal.print_json({"run": run.name, "episodes": run.episodes} | usage)
+    missed = [figure.name for figure in figures if figure.is_missed]
+    terminal.print_json({figure.name: figure.value for figure in figures} | {"missed": missed})
+
+
+def _show(runs: "list[Run]", figures: "list[Figure]") -> None:
+    from hardwon.load.tables import print_head, print_row
+
+    print_head("run", "episodes", "per CPU second", "CPU seconds", "seconds", "peak MB")
+    for run in runs:
+        cpu, seconds, peak = run.usage
+        print_row(
+            run.name, *(f"{n:,.0f}" for n in (run.episodes, run.rate, cpu, seconds, peak / 1e6))
+        )
+    print()
+    print_head("measure", "name", "figure", "target")
+    for figure in figures:
+        bounds = [("at least", figure.at_least), ("at most", figure.at_most)]
+        target = "".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
+        value = "out of time" if figure.value is None else f"{figure.value:.2f}"
+        print_row(figure.title, f"`{figure.name}`", value, target + ": MISSED" * figure.is_missed)

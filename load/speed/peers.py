@@ -1,0 +1,63 @@
+"""Runs the two baselines on an installation's episodes."""
+
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from hardwon.load.processes import Process, Usage
+from hardwon.load.rig import Installation
+from hardwon.schemas import episode
+from hardwon.schemas.errors import HardwonError
+
+QUIX_VERSION = "3.28.1"
+
+
+def install_quix() -> Path:
+    """Return its Python. It would hold confluent-kafka back, so it has its own, which is kept."""
+    folder = user_cache_path("hardwon", ensure_exists=True) / f"quix-{QUIX_VERSION}"
+    python, done = folder / "bin" / "python", folder / "installed"
+    packages = [f"quixstreams=={QUIX_VERSION}", f"pydantic=={version('pydantic')}"]
+    commands: list[list[str | Path]] = [
+        [sys.executable, "-m", "venv", folder],
+        [python, "-m", "pip", "install", *packages],
+    ]
+    if (uv := shutil.which("uv")) and not subprocess.run(
+        [uv, "-V"], capture_output=True
+    ).returncode:
+        commands = [
+            [uv, "venv", "--no-project", "--python", sys.executable, folder],
+            [uv, "pip", "install", "--compile-bytecode", "--python", python, *packages],
+        ]
+    with FileLock(f"{folder}.lock"):
+        if not (done.exists() and python.exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            for command in commands:
+                if (ran := subprocess.run(command, capture_output=True, text=True)).returncode:
+                    cause = (ran.stdout + ran.stderr).strip().rpartition("\n")[2]
+                    raise HardwonError(f"cannot install Quix Streams: {cause}")
+            done.touch()
+    return python
+
+
+def run_bare_consumer(site: Installation, records: int, deadline: float) -> Usage:
+    with _start(Path(sys.executable), "bare_consumer", site, records) as consumer:
+        return consumer.finish(deadline)
+
+
+def run_quix(python: Path, site: Installation, records: int, deadline: float) -> tuple[Usage, int]:
+    """Also return how many episodes it took as new."""
+    with _start(python, "quix_app", site, records, site.settings.home.with_name("quix")) as app:
+        return app.finish(deadline), int(app.output.split()[-1])
+
+
+def _start(python: Path, script: str, site: Installation, *more: object) -> Process:
+    place = site.settings.kafka_bootstrap, site.cluster.topics.episodes
+    command = [python, "-I", Path(__file__).with_name(f"{script}.py"), *place, episode.__file__]
+    return Process(
+        [*command, *more], site.environment, site.settings.home.with_name(f"{script}.log")
+    )

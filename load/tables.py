@@ -1,0 +1,12 @@
+"""Tables in Markdown, so that a measurement can be pasted into the docs."""
+
+from hardwon.ops.cli.terminal import plain
+
+
+def print_head(*names: str) -> None:
+    print_row(*names)
+    print("|---" * len(names) + "|")
+
+
+def print_row(*cells: str) -> None:
+    print(plain(f"| {' | '.join(cells)} |"), flush=True)

@@ -1,0 +1,95 @@
+"""The normal form of a record: what intake keeps, and what jobs read.
+
+`episode.py` says what is accepted, and names what is wrong with the rest. These types take only
+one spelling of each field, and so are read about ten times as fast.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, json
+
+from hardwon.schemas.episode import DEFAULT_TENANT, LONGEST_NAME, Episode
+
+_Name = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)]
+_Text = Annotated[str, Meta(min_length=1)]
+
+
+class KeptStep(Struct, omit_defaults=True, gc=False):
+    action: _Name
+    args: dict[str, Any] = {}
+    result: Any = None
+    error: _Text | None = None
+    actor: _Name | None = None
+    attachment: str | int | None = None
+
+
+class KeptOutcome(Struct, omit_defaults=True, gc=False):
+    success: bool | None = None
+    score: float | None = None
+    note: str | None = None
+
+
+class _Addressed(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    id: _Name | None = None
+    tenant: _Name = DEFAULT_TENANT
+    team: _Name | None = None
+    visibility: Literal["tenant", "team"] = "tenant"
+    topic: _Name | None = None
+    time: datetime | None = None
+
+
+class KeptEpisode(_Addressed):
+    agent: _Name | None = None
+    task: str | None = None
+    task_id: _Name | None = None
+    context: dict[str, Any] = {}
+    steps: list[KeptStep] = []
+    outcome: KeptOutcome | None = None
+    metrics: dict[str, float | None] = {}
+    text: str | None = None
+    facts: list[Any] = []
+    decisions: list[Any] = []
+    attachments: list[Any] = []
+    used_memories: list[str] = []
+    withheld_memories: list[str] = []
+
+    @property
+    def success(self) -> bool | None:
+        return self.outcome.success if self.outcome else None
+
+    @property
+    def own_steps(self) -> list[KeptStep]:
+        """The agent's behaviour: every step but the user's."""
+        return [step for step in self.steps if not step.actor or step.actor.lower() != "user"]
+
+
+class KeptReport(_Addressed, kw_only=True):
+    """An outcome that travels apart from its episode."""
+
+    type: Literal["outcome"]
+    episode: _Name
+    outcome: KeptOutcome
+
+
+Kept = KeptEpisode | KeptReport
+
+_read_episode = json.Decoder(KeptEpisode).decode
+_read_report = json.Decoder(KeptReport).decode
+
+
+def read_kept(text: bytes) -> Kept:
+    """Raise ValueError unless the JSON is in normal form."""
+    try:
+        return _read_episode(text)
+    except ValueError:
+        return _read_report(text)
+
+
+def in_full(episode: KeptEpisode) -> Episode:
+    """As the public type, which a memory holds."""
+    return Episode.model_validate_json(json.encode(episode))
+
+
+def as_kept(episode: Episode) -> KeptEpisode:
+    return _read_episode(json.encode(episode.model_dump(exclude_defaults=True)))

@@ -1,0 +1,77 @@
+"""Brings a record into normal form. Most arrive so, and skip the slow and forgiving reader."""
+
+from datetime import UTC
+from typing import Any
+
+from msgspec import json
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from hardwon.schemas.episode import DEFAULT_TENANT, Episode, OutcomeRecord
+from hardwon.schemas.errors import BadRecordError, name_fields
+from hardwon.schemas.kept import Kept, KeptEpisode, read_kept
+from hardwon.streams.field_names import normalise_names
+
+_DEEPEST = 100  # The ledger nests an episode further.
+_PARSER_DEPTH = 200
+
+
+def normalise(text: bytes) -> Kept:
+    """Raise BadRecordError unless the JSON is an episode or an outcome."""
+    record = read_if_plain(text) or read_forgivingly(text)
+    if record.tenant == DEFAULT_TENANT:
+        record.tenant = DEFAULT_TENANT  # Only the default object itself is left out of the JSON.
+    return record
+
+
+def read_if_plain(text: bytes) -> Kept | None:
+    """None wherever the forgiving reader might refuse the record, or change it."""
+    try:
+        record = read_kept(text)
+        if (time := record.time) and time.tzinfo is not UTC:
+            record.time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, RecursionError):
+        return None
+    if (record.visibility == "team" and not record.team) or _is_too_deep(text):
+        return None
+    if isinstance(record, KeptEpisode):
+        is_unchecked = record.facts or record.decisions or record.attachments
+        return None if is_unchecked or not (record.task or record.text or record.steps) else record
+    return record
+
+
+def read_forgivingly(text: bytes) -> Kept:
+    fields = normalise_names(_parse(text))
+    is_outcome = str(fields.get("type")).lower() == "outcome"
+    try:
+        record = (OutcomeRecord if is_outcome else Episode).model_validate(fields)
+    except ValidationError as error:
+        raise BadRecordError(name_fields(error)) from None
+    return read_kept(json.encode(record.model_dump(exclude_defaults=True)))
+
+
+def _parse(text: bytes) -> dict[str, Any]:
+    try:
+        text.decode()
+        fields = from_json(text)
+    except UnicodeDecodeError as error:
+        raise BadRecordError(f"not UTF-8, at byte {error.start + 1}") from None
+    except ValueError as error:
+        raise BadRecordError(f"not JSON: {str(error).replace(' line 1 ', ' ')}") from None
+    if not isinstance(fields, dict):
+        raise BadRecordError("not a JSON object: write one episode a line")
+    if _is_too_deep(text):
+        raise BadRecordError(f"nested more than {_DEEPEST} levels deep")
+    return fields
+
+
+def _is_too_deep(text: bytes) -> bool:
+    """Of valid JSON. The parser has a limit of its own, and finds out faster than a walk would."""
+    if text.count(b"[") + text.count(b"{") <= _DEEPEST:
+        return False
+    margin = _PARSER_DEPTH - _DEEPEST
+    try:
+        from_json(b"[" * margin + text + b"]" * margin)
+    except ValueError:
+        return True
+    return False
