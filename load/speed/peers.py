@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,17 +20,17 @@ def install_quix() -> Path:
     """Return its Python. It would hold confluent-kafka back, so it has its own, which is kept."""
     folder = user_cache_path("hardwon", ensure_exists=True) / f"quix-{QUIX_VERSION}"
     python, done = folder / "bin" / "python", folder / "installed"
-    packages = [f"quixstreams=={QUIX_VERSION}", f"pydantic=={version('pydantic')}"]
+    package = f"quixstreams=={QUIX_VERSION}"
     commands: list[list[str | Path]] = [
         [sys.executable, "-m", "venv", folder],
-        [python, "-m", "pip", "install", *packages],
+        [python, "-m", "pip", "install", package],
     ]
     if (uv := shutil.which("uv")) and not subprocess.run(
         [uv, "-V"], capture_output=True
     ).returncode:
         commands = [
             [uv, "venv", "--no-project", "--python", sys.executable, folder],
-            [uv, "pip", "install", "--compile-bytecode", "--python", python, *packages],
+            [uv, "pip", "install", "--compile-bytecode", "--python", python, package],
         ]
     with FileLock(f"{folder}.lock"):
         if not (done.exists() and python.exists()):

@@ -163,7 +163,7 @@ def test_a_killed_learn_is_finished_by_running_it_again(hardwon, jsonl, home):
 
     command = [sys.executable, "-m", "hardwon", "learn", "-"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as learner:
-        learner.stdin.write(path.read_bytes()[:3_500_000])
+        learner.stdin.write(path.read_bytes()[:5_000_000])
         learner.stdin.flush()
         eventually(has_committed, "a first commit")
         assert hardwon("list", "--json").lines, "what is committed can be read meanwhile"
