@@ -34,7 +34,7 @@ def start_watch(paths: Paths, live: Sequence[Belief], rows: int) -> Watch | None
     if not sentinels:
         return None
     # A false alarm costs a job, and a job costs more as the stream grows.
-    threshold = math.log(max(len(paths.runs), 100) * len(sentinels) / 5)
+    threshold = math.log(max(len(paths.runs), 100) * len(sentinels))
     watch = Watch(rows=rows, threshold=threshold, sentinels=sentinels)
     episodes = paths.runs.episodes[-_MOST_AWAITED:]
     if unjudged := [episode for episode in episodes if episode.outcome is None]:

@@ -58,6 +58,8 @@ class Installation:
         } | settings
         self.settings = Settings.model_construct(**own)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("HARDWON_")}
+        # Else every process would compile its libraries anew, which no deployment does.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         self.environment |= {f"HARDWON_{key.upper()}": str(value) for key, value in own.items()}
         self.cluster = Cluster.connect(self.settings)
 

@@ -1,15 +1,15 @@
 """What passes from intake to the windows, and from the windows to consolidation."""
 
 from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from msgspec import Struct, msgpack
-from pydantic import BaseModel, Field, TypeAdapter
+from msgspec import Struct
+from pydantic import BaseModel
 
 from hardwon.schemas.episode import DEFAULT_TENANT
 from hardwon.schemas.kept import Kept
 from hardwon.schemas.rule import Question
-from hardwon.schemas.stored import Stored, content_id, unversioned, versioned
+from hardwon.schemas.stored import Stored, content_id
 
 Trigger = Literal["count", "idle", "period", "flush", "surprise", "proposal", "approval"]
 
@@ -42,12 +42,12 @@ class StreamKey(NamedTuple):
         return int(self.id, 16) % partitions
 
 
-class Row(NamedTuple):
+class Row(Struct, array_like=True, frozen=True, gc=False):
     """A valid record. Until a job opens it, only its two hashes are read."""
 
     identity: int
     digest: int
-    json: bytes
+    json: bytes = b""
 
 
 class Batch(Struct, array_like=True):
@@ -100,22 +100,3 @@ class Consent(Stored):
 
 
 Delivery = Batch | Flush | Proposals | Consent
-
-_PARCEL = msgpack.Decoder(list[Batch])
-_WORD: TypeAdapter[Flush | Proposals | Consent] = TypeAdapter(
-    Annotated[Flush | Proposals | Consent, Field(discriminator="type")]
-)
-
-
-def write_parcel(batches: list[Batch]) -> bytes:
-    """One record for the batches of many streams, which spreads its cost over their rows."""
-    return versioned(msgpack.encode(batches))
-
-
-def read_parcel(value: bytes) -> list[Batch]:
-    return _PARCEL.decode(unversioned(value))
-
-
-def read_deliveries(value: bytes) -> list[Delivery]:
-    """A parcel, or any other delivery as JSON."""
-    return [_WORD.validate_json(value)] if value.startswith(b"{") else [*read_parcel(value)]

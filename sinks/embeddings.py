@@ -2,7 +2,8 @@
 
 import logging
 import re
-from functools import cache, cached_property
+from array import array
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from qdrant_edge import Bm25
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _MODEL_FILE = "onnx/model_quantized.onnx"
 _FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+_MOST_REMEMBERED = 4_096
 _JOINTS = re.compile(r"[_`]|(?<=[a-z])(?=[A-Z])")
 
 _logger = logging.getLogger(__name__)
@@ -24,6 +26,8 @@ class Embedder:
     def __init__(self, keywords_only: bool = False) -> None:
         self._keywords_only = keywords_only
         self._bm25 = Bm25()
+        # A lesson keeps its words from one version to the next.
+        self._vector = lru_cache(_MOST_REMEMBERED)(self._embed)
 
     def keywords(self, text: str, is_query: bool = False) -> Sparse | None:
         embed = self._bm25.embed_query if is_query else self._bm25.embed_document
@@ -32,11 +36,13 @@ class Embedder:
 
     def meaning(self, text: str) -> list[float] | None:
         """The first call may download the model. Without it, there is no vector."""
-        if self._model is None:
-            return None
+        return None if self._model is None else list(self._vector(text))
+
+    def _embed(self, text: str) -> "array[float]":
+        assert self._model is not None
         # One at a time: with this quantised model, a vector depends on the rest of its batch.
         (vector,) = self._model.embed([_in_words(text)])
-        return list(vector.tolist())
+        return array("d", vector.tolist())
 
     @cached_property
     def _model(self) -> "TextEmbedding | None":

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 # What follows each start.
 _SHAPES = {
@@ -19,13 +19,13 @@ _SHAPES = {
     (b"-----BEGIN ",): rb"[A-Z ]{0,20}PRIVATE KEY-----(?:[\w\s+/=:,-]|\\+[nr/])*",
 }
 _SECRET = re.compile(b"|".join(s + rest for starts, rest in _SHAPES.items() for s in starts))
-_STARTS = BytesAhoCorasick([start for starts in _SHAPES for start in starts])
+_STARTS = BytesAhoCorasick([s for starts in _SHAPES for s in starts], MatchKind.LeftmostFirst)
 _ENDS_IN_A_WORD = re.compile(rb"(?<!\\)[A-Za-z0-9]\Z")
 
 
 def redact(raw: bytes) -> bytes:
     # Finding the starts is fifty times as fast as trying the pattern at every byte.
-    for _, start, _ in _STARTS.find_matches_as_indexes(raw, overlapping=True):
+    for _, start, _ in _STARTS.find_matches_as_indexes(raw):
         if _SECRET.match(raw, start):
             return _SECRET.sub(_blank, raw)
     return raw

@@ -14,7 +14,7 @@ from hardwon.streams.state import State
 _HORIZON = 100_000  # Only a first sieve. A stream's owner remembers further back.
 
 _SMALLEST_WINDOW = 10
-_DOUBLING_FROM = 1_500
+_LEAPING_FROM = 1_500
 _LARGEST_WINDOW = 40_000
 
 _SHARDS = 32
@@ -25,11 +25,11 @@ _STREAMS_IN_A_SHARD = 8_192
 def next_trigger(count: int) -> int:
     """The first total above `count` that fires.
 
-    Windows grow, to amortise mining: by a quarter while each row still tells much, then twofold.
+    Windows grow, to amortise mining: by a quarter while each row still tells much, then fourfold.
     """
     total = 0
     while total <= count:
-        window = max(_SMALLEST_WINDOW, total // 4) if total < _DOUBLING_FROM else total
+        window = max(_SMALLEST_WINDOW, total // 4) if total < _LEAPING_FROM else 3 * total
         if window >= _LARGEST_WINDOW:
             return total + ((count - total) // _LARGEST_WINDOW + 1) * _LARGEST_WINDOW
         total += window

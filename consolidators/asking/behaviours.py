@@ -8,7 +8,7 @@ import numpy as np
 from hardwon.consolidators.asking import phrases
 from hardwon.consolidators.asking.phrases import LEAST_RUNS
 from hardwon.consolidators.asking.sequences import Sequences
-from hardwon.consolidators.tables.columns import Column, Mask, Positions
+from hardwon.consolidators.tables.columns import Column, Mask, Positions, distinct
 from hardwon.consolidators.tables.runs import Runs
 from hardwon.schemas.rule import ErrorPredicate, Scalar, StepPredicate, canonical
 
@@ -49,7 +49,7 @@ class Behaviours:
         self.sequences = Sequences(runs, steps, self.errors, self.values[:_MOST_ORDERED])
 
     def _count_runs(self, column: Column) -> int:
-        return len(np.unique(self._steps.run[column.places]))
+        return len(distinct(self._steps.run[column.places]))
 
     def _common_args(self) -> list[Arg]:
         users = {arg: self._count_runs(column) for arg, column in self._steps.args.items()}
@@ -98,7 +98,7 @@ class Behaviours:
 
 def common_values(column: Column, run_of: Positions, most: int) -> list[Any]:
     """The plain values that enough runs have."""
-    pairs = np.unique(column.codes * (run_of.max(initial=0) + 1) + run_of[column.places])
+    pairs = distinct(column.codes * (run_of.max(initial=0) + 1) + run_of[column.places])
     counts = np.bincount(pairs // (run_of.max(initial=0) + 1))
     common: Iterable[int] = np.flatnonzero(counts >= LEAST_RUNS).tolist()
     ranked = sorted(common, key=lambda code: (-counts[code], canonical(column.values[code])))

@@ -35,6 +35,8 @@ _FEW_NUMBERS = 8
 _LONGEST_RESULT = 500
 _CHARACTERS_FOR_A_PHRASE = 500
 _LEAST_IN_A_SAMPLE = 3
+_LEAST_TEXTS = 100  # Among fewer, no phrase could stand out from so many.
+_ENOUGH_FOR_AN_ORDER = 1_000
 
 
 class Conditions:
@@ -55,30 +57,31 @@ class Conditions:
             self.all += parting
             shares += [share * part for part in _shares_by_field(parting)]
         self.shares = np.array(shares)
-        masks = np.array([runs.holds(condition) for condition in self.all], dtype=float)
+        masks = np.array([runs.holds(condition) for condition in self.all], dtype=np.float32)
         self.matrix = masks.reshape(len(self.all), len(runs))
         """A row a condition, and a column a run."""
-        self._usable: dict[Event | None, Mask] = {}
+        self._is_a_result = np.array([isinstance(c, ResultPredicate) for c in self.all], dtype=bool)
+        returned = [runs.first(c) for c in self.all if isinstance(c, ResultPredicate)]
+        self._returned = np.array(returned, dtype=np.int32).reshape(len(returned), len(runs))
+        self._usable: dict[Event | None, Mask] = {None: ~self._is_a_result}
 
     def _parts_the_runs(self, condition: Predicate) -> bool:
         return bool(
-            _LEAST_PART <= self._runs.holds(condition).sum() <= len(self._runs) - _LEAST_PART
+            _LEAST_PART
+            <= np.count_nonzero(self._runs.holds(condition))
+            <= len(self._runs) - _LEAST_PART
         )
 
     def known_before(self, deed: Event | None) -> Mask:
         """Which can be a condition of this step. A result that may follow from it cannot."""
-        if deed not in self._usable:
-            self._usable[deed] = np.array([self._precedes(c, deed) for c in self.all], dtype=bool)
+        if deed and deed not in self._usable:
+            done = self._runs.first(deed)
+            doers = np.flatnonzero(done < NEVER)[-_ENOUGH_FOR_AN_ORDER:]
+            returned = self._returned.take(doers, axis=1)
+            earlier, both = (np.count_nonzero(returned < end, 1) for end in (done[doers], NEVER))
+            self._usable[deed] = ~self._is_a_result
+            self._usable[deed][self._is_a_result] = earlier >= 0.9 * both
         return self._usable[deed]
-
-    def _precedes(self, condition: Predicate, deed: Event | None) -> bool:
-        if not isinstance(condition, ResultPredicate):
-            return True
-        if deed is None:
-            return False
-        returned, done = self._runs.first(condition), self._runs.first(deed)
-        both = (returned < NEVER) & (done < NEVER)
-        return bool((returned < done)[both].sum() >= 0.9 * both.sum())
 
     def _contexts(self) -> Iterator[Predicate]:
         for key in self._runs.context_keys:
@@ -104,8 +107,9 @@ class Conditions:
             for cut in np.unique(np.quantile(numbers, np.arange(1, 6) / 6, method="nearest")):
                 yield {"gt": _rounded(float(cut), float(numbers.std()))}
         elif is_free_text(column):
-            found, _ = self._phrases(column, run_of, _MOST_VALUES)
-            yield from ({"contains": phrase} for phrase in found)
+            if len(column) >= _LEAST_TEXTS:
+                found, _ = self._phrases(column, run_of, _MOST_VALUES)
+                yield from ({"contains": phrase} for phrase in found)
         else:
             for value in common_values(column, run_of, _MOST_VALUES):
                 tasks = phrases.count_tasks(self._runs, run_of[column.equal_to(value)].tolist())

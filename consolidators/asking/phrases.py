@@ -26,7 +26,7 @@ _FUNCTION_WORDS = frozenset(
     with would you your""".split()  # noqa: SIM905
 )
 _WORD = r"[^\W\d](?:[\w./-]*\w)?(?:['’](?:s|t|d|m|ll|re|ve)\b)?"  # noqa: RUF001
-_TOKEN = re.compile(rf"(?<![\w-])(?:--?)?{_WORD}")
+_TOKEN = re.compile(rf"((?<![\w-])-{{0,2}}{_WORD})")
 # What varies between two messages of one error: quoted values, tags, numbers, paths, lines.
 _VARYING = re.compile(
     r"""(?<!\w)'[^'\n]*'?|"[^"\n]*"?|`[^`\n]*`?|<[^<>\n]*>|\S*[\d/\\]\S*|[\n()\[\]{}]|[.:;,!?]\s"""
@@ -40,16 +40,14 @@ Split = Callable[[str], Iterable[str]]
 
 def words(text: str) -> Iterator[str]:
     """Each word and each pair of adjacent words, as they stand in the text."""
-    previous, previous_end = "", -2
-    for token in _TOKEN.finditer(text):
-        word, start = token[0], token.start()
+    parts, previous, was_content = iter(_TOKEN.split(text)), "", False
+    for gap, word in zip(parts, parts, strict=False):
         is_content = word not in _FUNCTION_WORDS
         if is_content and len(word) > 2:
             yield word
-        is_adjacent = start == previous_end + 1 and text[previous_end] == " "
-        if is_adjacent and (is_content or previous not in _FUNCTION_WORDS):
+        if gap == " " and previous and (is_content or was_content):
             yield f"{previous} {word}"
-        previous, previous_end = word, token.end()
+        previous, was_content = word, is_content
 
 
 def opening_words(text: str) -> Iterator[str]:
@@ -82,9 +80,11 @@ def recurring(
         for phrase in dict.fromkeys(split(text)):
             texts[phrase].append(code)
     holders_of, uses = column.holders(run_of), np.bincount(column.codes).tolist()
+    fewest_texts = least / max(uses, default=1)
     found = {
         phrase: holders
         for phrase, codes in texts.items()
+        if len(codes) >= fewest_texts
         if len(phrase) <= _LONGEST_PHRASE and sum(map(uses.__getitem__, codes)) >= least
         if len(holders := set[int]().union(*map(holders_of.__getitem__, codes))) >= least
     }

@@ -11,21 +11,17 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.judging.background import NOTHING_NEW, Background
 from hardwon.consolidators.judging.estimate import NO_CONTRAST, Estimate
 from hardwon.consolidators.tables.cases import Cases
 from hardwon.consolidators.tables.columns import Floats, Mask, Positions
-from hardwon.consolidators.tables.runs import Runs
 
 LEAST_CONTRAST = 2.0
 """The variation in a behaviour that must be left after adjusting: that of four matched pairs."""
 
-_MOST_TERMS = 300
-_LEAST_RUNS_PER_CONTEXT = 5
-_FEW_NUMBERS = 8
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 100_000  # So that a block stays in the processor's cache.
 
 Terms = Sequence[Mask | Floats]
 
@@ -35,17 +31,18 @@ class Comparison:
 
     def __init__(self, cases: Cases, among: Mask) -> None:
         self.cases, self.among = cases, among
-        self.run = cases.run[among]
-        self._has_repeats = cases.count_runs(among) < len(self.run)
-        self._strata = _task_strata(cases.runs.tasks[self.run])
-        self._sizes = np.bincount(self._strata)
-        self._by_stratum = np.argsort(self._strata, kind="stable")
-        self._basis: Floats = np.empty((len(self.run), 0))
-        self.outcome = self._centre(cases.goodness[among, None])[:, 0]
+        self._places = np.flatnonzero(among)
+        self.run = cases.run[self._places]
+        self._background = Background(cases.runs, self.run)
+        self._basis: Floats = np.empty((0, len(self.run)))
+        """Orthonormal rows for all that is held equal besides."""
+        self._also_for: list[str] = []
+        self.outcome = self._residuals([cases.goodness])[0]
         """What is left of each case's goodness."""
-        self.adjusted_for = ["task"] if len(self._sizes) > 1 else []
-        self._absorb(_indicators(cases.runs.agents[self.run], least=2), "agent")
-        self._absorb(_context_terms(cases.runs, self.run)[:_MOST_TERMS], "context")
+
+    @property
+    def adjusted_for(self) -> list[str]:
+        return self._background.names + self._also_for
 
     @property
     def variance(self) -> float:
@@ -53,12 +50,19 @@ class Comparison:
 
     @property
     def _freedom(self) -> int:
-        return int(len(self.run) - len(self._sizes) - self._basis.shape[1])
+        return len(self.run) - self._background.rank - len(self._basis)
 
     def given(self, columns: Terms, name: str | None = None) -> "Comparison":
         """The same comparison with more held equal, such as the rules already chosen."""
         narrower = copy.copy(self)
-        narrower._absorb([column[self.among] for column in columns], name)
+        if columns:
+            fresh = self._residuals(columns)
+            sizes, directions = np.linalg.eigh(fresh @ fresh.T)
+            kept = sizes > NOTHING_NEW
+            basis = (directions[:, kept] / np.sqrt(sizes[kept])).T @ fresh
+            narrower._basis = np.vstack([self._basis, basis]) if len(self._basis) else basis
+            narrower.outcome = self.outcome - (basis @ self.outcome) @ basis
+            narrower._also_for = self._also_for + ([name] if name and kept.any() else [])
         return narrower
 
     def estimate(self, behaviour: Mask | Floats) -> Estimate:
@@ -74,7 +78,7 @@ class Comparison:
 
     def residual(self, behaviour: Mask) -> Floats:
         """What is left of a behaviour in each case."""
-        return self._residuals(behaviour[self.among, None])[:, 0]
+        return self._residuals([behaviour]).ravel()
 
     def sums_by(self, group_of_run: Positions, behaviour: Mask) -> tuple[Floats, Floats]:
         """Each group's gain and contrast. An effect is the one over the other."""
@@ -84,14 +88,14 @@ class Comparison:
         return gains.astype(float), contrasts.astype(float)
 
     def _estimate_block(self, behaviours: Terms) -> Iterator[Estimate]:
-        x = self._residuals(np.column_stack([column[self.among] for column in behaviours]))
+        x = self._residuals(behaviours)
         y, freedom, squares = self.outcome, self._freedom, x * x
         total = float(y @ y)
-        sums = ((y @ x).tolist(), squares.sum(0).tolist(), ((y * y) @ squares).tolist())
+        sums = ((x @ y).tolist(), squares.sum(1).tolist(), (squares @ (y * y)).tolist())
         for behaviour, gain, contrast, noise in zip(behaviours, *sums, strict=True):
             if freedom < LEAST_RUNS or contrast < LEAST_CONTRAST or total < 1e-9:
                 yield NO_CONTRAST
-            elif self._has_repeats:
+            elif self._background.has_repeats:
                 yield self._counting_runs(behaviour.astype(bool), gain / contrast, contrast)
             else:
                 # Both variances assume no effect, so a lucky streak cannot shrink its own error.
@@ -103,7 +107,7 @@ class Comparison:
 
         Errors can be too rare for a normal curve, so the error is that of a likelihood ratio.
         """
-        share = float(taken[self.among].mean())
+        share = np.count_nonzero(taken & self.among) / len(self.run)
         kept = min(1.0, contrast / (len(self.run) * share * (1 - share)))
         sizes = kept * np.array([self.cases.count_runs(self.among & s) for s in (taken, ~taken)])
         rates = np.clip(self._through + effect * np.array([1 - share, -share]), 1e-9, 1 - 1e-9)
@@ -120,31 +124,13 @@ class Comparison:
     def _through(self) -> float:
         return float(self.cases.values[self.among].mean())
 
-    def _absorb(self, columns: Terms, name: str | None) -> None:
-        """Take these columns out of the outcome, and note their name if they held anything new."""
-        if not columns or not len(self.run):
-            return
-        fresh = self._residuals(np.column_stack(columns))
-        sizes, directions = np.linalg.eigh(fresh.T @ fresh)
-        kept = sizes > 1e-6
-        basis = fresh @ (directions[:, kept] / np.sqrt(sizes[kept]))
-        self._basis = np.hstack([self._basis, basis])
-        self.outcome = self.outcome - basis @ (basis.T @ self.outcome)
-        if name and kept.any():
-            self.adjusted_for = [*self.adjusted_for, name]
-
-    def _residuals(self, columns: NDArray[np.generic]) -> Floats:
-        centred = self._centre(columns)
-        return centred - self._basis @ (self._basis.T @ centred)
-
-    def _centre(self, columns: NDArray[np.generic]) -> Floats:
-        """Subtract each task's mean. Tasks can be too many to have a column each."""
-        values = columns.astype(np.float64)
-        if not len(values):
-            return values
-        sums = np.add.reduceat(values[self._by_stratum], np.cumsum(self._sizes) - self._sizes)
-        centred: Floats = values - (sums / self._sizes[:, None])[self._strata]
-        return centred
+    def _residuals(self, columns: Terms) -> Floats:
+        """A row for each."""
+        measures = np.array(columns).take(self._places, axis=1).astype(float, copy=False)
+        left = self._background.removed_from(measures)
+        if len(self._basis):
+            left -= (left @ self._basis.T) @ self._basis
+        return left
 
 
 class Comparisons:
@@ -169,33 +155,5 @@ class Comparisons:
         return self.among(population).estimate(behaviour)
 
     def has_both_sides(self, population: Mask, behaviour: Mask) -> bool:
-        sides = (population & side for side in (behaviour, ~behaviour))
+        sides = population & behaviour, population & ~behaviour
         return all(self.cases.count_runs(side) >= self._least_runs for side in sides)
-
-
-def _task_strata(tasks: Positions) -> Positions:
-    """A stratum for each repeated task, and one for all that ran once."""
-    repeated = np.where(np.bincount(tasks)[tasks] > 1, tasks, -1)
-    return np.unique(repeated, return_inverse=True)[1].astype(np.int64)
-
-
-def _indicators(codes: Positions, least: int) -> list[Mask]:
-    counts = np.bincount(codes)
-    common = np.argsort(-counts, kind="stable")[:_MOST_TERMS]
-    return [codes == code for code in common if least <= counts[code] < len(codes)]
-
-
-def _context_terms(runs: Runs, members: Positions) -> list[Mask | Floats]:
-    terms: list[Mask | Floats] = []
-    for key in runs.context_keys:
-        column = runs.context(key)
-        numbers, codes = np.full(len(runs), np.nan), np.zeros(len(runs), dtype=np.int64)
-        numbers[column.places], codes[column.places] = column.numbers, column.codes + 1
-        numbers = numbers[members]
-        if len(np.unique(numbers[~np.isnan(numbers)])) > _FEW_NUMBERS:
-            # A quantity: its rank, and a step at each fifth.
-            ranks = np.searchsorted(np.sort(numbers), numbers) / len(numbers)
-            terms += [ranks, *(ranks >= fifth / 5 for fifth in range(1, 5))]
-        else:
-            terms += _indicators(codes[members], _LEAST_RUNS_PER_CONTEXT)
-    return terms

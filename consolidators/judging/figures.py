@@ -3,12 +3,11 @@
 import math
 
 import numpy as np
-import polars as pl
 
 from hardwon.consolidators.judging.estimate import Estimate
 from hardwon.consolidators.judging.findings import Finding
 from hardwon.consolidators.tables.cases import Cases
-from hardwon.consolidators.tables.columns import Mask
+from hardwon.consolidators.tables.columns import Mask, distinct
 from hardwon.schemas.memory import Evidence, Side
 
 
@@ -21,19 +20,19 @@ def evidence_of(finding: Finding) -> Evidence:
         effect=effect,
         interval=interval,
         adjusted_for=finding.comparison.adjusted_for,
-        agents=len(np.unique(cases.runs.agents[members])),
-        tasks=len(np.unique(cases.runs.tasks[members])),
+        agents=len(distinct(cases.runs.agents[members])),
+        tasks=len(distinct(cases.runs.tasks[members])),
     )
 
 
 def side_of(cases: Cases, members: Mask) -> Side:
     """A run that has several of the steps counts once, by the share of them that went through."""
-    table = pl.DataFrame({"run": cases.run[members], "value": cases.values[members]})
-    runs = table.group_by("run", maintain_order=True).mean()
-    total = float(runs["value"].sum())
+    counts, sums = (np.bincount(cases.run[members], part) for part in (None, cases.values[members]))
+    runs = np.flatnonzero(counts)
+    total = float((sums[runs] / counts[runs]).sum())
     if not cases.is_numeric:
         return Side(episodes=len(runs), successes=round(total))
-    successes = int(cases.runs.succeeded[runs["run"].to_numpy()].sum())
+    successes = int(cases.runs.succeeded[runs].sum())
     return Side(episodes=len(runs), successes=successes, mean=rounded(total / max(1, len(runs))))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from hardwon.consolidators.judging.comparison import Comparison, Comparisons
 from hardwon.consolidators.judging.estimate import CLEAR_Z, Estimate
 from hardwon.consolidators.tables.cases import Cases
-from hardwon.consolidators.tables.columns import Mask, marked
+from hardwon.consolidators.tables.columns import Mask, correlation, marked
 from hardwon.consolidators.tables.runs import Runs
 from hardwon.schemas.rule import STEP_ERROR, Effect, ErrorPredicate, Question, Rule
 
@@ -100,12 +100,11 @@ def answer(comparisons: Comparisons, question: Question, since: int = 0) -> Find
 
 def _beside_other_rules(finding: Finding) -> Finding:
     """What unrelated rules explain is only noise here. Related ones are for selection to weigh."""
-    own = finding.taken[finding.among]
     unrelated = [
         column
         for column in finding.comparisons.believed
-        if (other := column[finding.among]).std()
-        and abs(np.corrcoef(own, other)[0, 1]) < _UNRELATED
+        if (link := correlation(finding.taken, column, finding.among)) is not None
+        and abs(link) < _UNRELATED
     ]
     if not unrelated:
         return finding
@@ -126,10 +125,8 @@ def _within_periods(finding: Finding) -> Finding:
     rarer = min(finding.taken, finding.not_taken, key=np.count_nonzero)
     count = min(_PERIODS, len(comparison.run) // _LEAST_RUNS_PER_PERIOD)
     # Once a fleet obeys a rule, all that can be compared lies in one stretch: divide that too.
-    edges = [
-        np.quantile(times[cases], np.arange(1, count + 1) / max(1, count), method="lower")
-        for cases in (finding.among, rarer)
-    ]
+    stretches = (np.sort(times[cases]) for cases in (finding.among, rarer))
+    edges = [t[np.arange(1, count + 1) * (len(t) - 1) // max(1, count)] for t in stretches]
     timed = comparison.given([times > edge for edge in np.unique(edges)], "time")
     # A file may be sorted by outcome or by behaviour, and then says nothing of time.
     if timed.variance < 0.5 * comparison.variance:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hardwon.consolidators.judging.estimate import CLEAR_Z, Estimate
 from hardwon.consolidators.judging.findings import Finding
-from hardwon.consolidators.tables.columns import Floats, Mask
+from hardwon.consolidators.tables.columns import Floats, Mask, distinct
 from hardwon.schemas.rule import STEPS, ErrorPredicate, Event, OrderPredicate, StepPredicate
 
 _REPEATING_SHARE = 0.15
@@ -35,9 +35,9 @@ def length(finding: Finding) -> list[Estimate] | None:
 def _is_decided_once(finding: Finding, deed: Event) -> bool:
     """Whether long runs repeat other steps but not this one, so that it is not what fills them."""
     runs, steps = finding.runs, finding.runs.steps
-    done = np.unique(steps.run[~steps.failed] * len(steps) + steps.verb_codes[~steps.failed])
-    distinct = np.bincount(done // len(steps), minlength=len(runs))
-    has_repeats = np.bincount(steps.run[~steps.failed], minlength=len(runs)) > distinct
+    done = distinct(steps.run[~steps.failed] * len(steps) + steps.verb_codes[~steps.failed])
+    verbs = np.bincount(done // len(steps), minlength=len(runs))
+    has_repeats = np.bincount(steps.run[~steps.failed], minlength=len(runs)) > verbs
     counts = runs.count(deed)
     by_chance = len(runs) * (1 - np.exp(-counts.mean()) * (1 + counts.mean()))
     return bool(has_repeats.mean() >= _REPEATING_SHARE and (counts > 1).sum() + 2 <= by_chance / 4)

@@ -26,6 +26,7 @@ MOST_CONDITIONS = 3
 _BUDGET = 0.5
 _STAYING_FIT = 1.5
 _VERIFIED = 4
+_ROUGH_MARGIN = 3
 _FAINT = 0.35
 _LEAST_ROOM = 0.35
 _SURE_Z = 2.5
@@ -71,15 +72,24 @@ def widened(finding: Finding) -> Finding:
 def hidden_in(
     finding: Finding, conditions: Conditions, bar: float
 ) -> Iterator[tuple[Finding, float]]:
-    """For each direction, the clearest effect under one condition, and the bar that it cleared."""
+    """In each direction that is not already clear, the clearest effect under one condition.
+
+    Each comes with the bar that it cleared.
+    """
+    if not conditions.all:
+        return
     parts = _scan(finding, conditions)
     bars = bar - np.log(conditions.shares / 2)
     margins = strength_of(parts.effects, parts.errors) - bars
+    gaps = (parts.effects - parts.effects[::-1]) / np.hypot(*parts.errors)
     for sign in (1, -1):
-        directed = np.where(sign * parts.effects > 0, margins, -math.inf).round(6)
+        if margins.max() < -_ROUGH_MARGIN or (sign == finding.rule.sign and finding.clears(bar)):
+            continue
+        stands_out = (sign * parts.effects > 0) & (sign * gaps >= CLEAR_Z / 2)
+        directed = np.where(stands_out, margins, -math.inf).round(6)
         for place in np.argsort(-directed, axis=None, kind="stable")[:_VERIFIED]:
             side, number = divmod(int(place), len(conditions.all))
-            if directed[side, number] < -3:
+            if directed[side, number] < -_ROUGH_MARGIN:
                 break
             part = _part(finding, conditions, number, is_inside=side == 0)
             if part and part.rule.sign == sign and part.clears(bars[number]):
@@ -180,7 +190,7 @@ def _scan(finding: Finding, conditions: Conditions) -> _Parts:
     x, y = comparison.residual(finding.taken), comparison.outcome
     parts = (np.ones_like(x), x, y, x * x, x * y)
     of_runs = np.array([np.bincount(comparison.run, part, len(finding.runs)) for part in parts])
-    inside = of_runs @ conditions.matrix.T
+    inside = (conditions.matrix @ of_runs.T.astype(np.float32)).T
     count, sum_x, sum_y, squares, products = np.stack([inside, of_runs.sum(1)[:, None] - inside], 1)
     count = np.maximum(count, 1)
     contrasts = squares - sum_x**2 / count

@@ -64,9 +64,7 @@ def screen(
         if findings and screened.least_visible is None:
             screened.least_visible = least_visible(min(f.estimate.error for f in findings), bar)
         for finding in findings if family.is_split else []:
-            for part, its_bar in scoping.hidden_in(finding, conditions, bar):
-                if not (finding.clears(bar) and part.rule.effect == finding.rule.effect):
-                    screened.passed.append((part, its_bar))
+            screened.passed += scoping.hidden_in(finding, conditions, bar)
             if target in (SUCCESS, SCORE) and (flip := flip_in(finding, bar / 2, bar / 2)):
                 screened.flips.append(flip)
     # The LLM saw outcomes before it proposed, so its few rules count as picked from all that were.

@@ -10,7 +10,7 @@ from hardwon.consolidators.judging.estimate import Estimate, bar_for
 from hardwon.consolidators.judging.findings import Finding
 from hardwon.consolidators.judging.verdicts import Lesson
 from hardwon.consolidators.tables.cases import Cases
-from hardwon.consolidators.tables.columns import Mask
+from hardwon.consolidators.tables.columns import Mask, correlation
 from hardwon.schemas.rule import STEP_ERROR, ErrorPredicate, Rule, StepPredicate, leaves
 
 SYNONYM_CORRELATION = 0.9
@@ -64,11 +64,10 @@ def before_turn(cases: Cases, rule: Rule, since: int) -> list[Mask]:
 def overlap(one: Finding, other: Finding) -> float:
     """From 0 to 1, how nearly two findings split the runs alike, or as mirror images."""
     if one.cases is other.cases:
-        either = one.among | other.among
-        sides = np.array([one.taken[either], other.taken[either]])
+        link = correlation(one.taken, other.taken, one.among | other.among)
     else:
-        sides = np.array([one.takers, other.takers])
-    return round(abs(float(np.corrcoef(sides)[0, 1])), 6) if sides.std(axis=1).all() else 0.0
+        link = correlation(one.takers, other.takers, np.ones(len(one.runs), dtype=bool))
+    return round(abs(link or 0.0), 6)
 
 
 def _is_a_choice(lesson: Lesson) -> bool:

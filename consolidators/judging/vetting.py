@@ -13,7 +13,7 @@ from hardwon.consolidators.judging.estimate import Estimate
 from hardwon.consolidators.judging.findings import Finding
 from hardwon.consolidators.judging.flips import is_how_some_tasks_are_won
 from hardwon.consolidators.tables.cases import Cases
-from hardwon.consolidators.tables.columns import Positions
+from hardwon.consolidators.tables.columns import Positions, distinct
 from hardwon.schemas.rule import (
     SCORE,
     STEP_ERROR,
@@ -108,7 +108,7 @@ def _holds_across_tasks(finding: Finding) -> bool:
     needed = _ARGUMENT_ACROSS_TASKS_Z if is_argument else _AGREEING_Z
     scope = runs.population(rule.model_copy(update={"when": rule.conditions}))
     # k tasks can reach the root of k at most, and a fleet with few tasks must still learn.
-    tasks = len(np.unique(runs.tasks[scope]))
+    tasks = len(distinct(runs.tasks[scope]))
     return _agreement(finding, runs.tasks) >= min(needed, 0.8 * math.sqrt(tasks))
 
 

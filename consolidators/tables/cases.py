@@ -15,6 +15,7 @@ from hardwon.schemas.rule import (
     STEPS,
     SUCCESS,
     ErrorPredicate,
+    Event,
     OrderPredicate,
     Question,
     StepPredicate,
@@ -73,8 +74,8 @@ class Cases:
 
     def population(self, question: Question, since: int = 0) -> Mask:
         """The cases that a rule is about and whose target is known, from row `since` on."""
-        population: Mask = self.concerned(question) & self.known & (self.rows >= since)
-        return population
+        population: Mask = self.concerned(question) & self.known
+        return population & (self.rows >= since) if since else population
 
     def concerned(self, question: Question) -> Mask:
         return self.runs.population(question)
@@ -89,9 +90,13 @@ class Cases:
         return np.arange(len(self.runs))
 
     def _measure(self) -> Floats:
-        values = [measure(episode, self.target) for episode in self.runs.episodes]
-        measured: Floats = np.clip(np.array(values, dtype=float), -_LARGEST, _LARGEST)
-        return measured
+        runs, target = self.runs, self.target
+        if target == STEPS:
+            return np.where(runs.steps.lengths > 0, runs.steps.lengths, np.nan)
+        if target not in runs.measures:
+            values = np.array([measure(episode, target) for episode in runs.episodes], dtype=float)
+            runs.measures[target] = np.clip(values, -_LARGEST, _LARGEST)
+        return runs.measures[target]
 
 
 class Attempts(Cases):
@@ -102,7 +107,7 @@ class Attempts(Cases):
         if isinstance(anchor, ErrorPredicate):
             subjects = self._retries_after(anchor)
         elif isinstance(anchor, StepPredicate):
-            subjects = steps.position == self.runs.first(anchor)[self.run]
+            subjects = marked(self._firsts(anchor), len(self))
         elif isinstance(behaviour, StepPredicate):
             subjects = ~steps.is_an_echo
             if behaviour.is_about_an_argument:
@@ -111,7 +116,9 @@ class Attempts(Cases):
                 subjects &= steps.holds(command)
         else:
             raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")
-        concerned: Mask = subjects & self.runs.population(question)[self.run]
+        if not (question.when or question.unless):
+            return subjects
+        concerned: Mask = subjects & np.repeat(self.runs.population(question), steps.lengths)
         return concerned
 
     def taken(self, question: Question) -> Mask:
@@ -120,7 +127,7 @@ class Attempts(Cases):
             return steps.holds(behaviour)
         if not isinstance(behaviour, OrderPredicate):
             raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")
-        is_later: Mask = steps.position > self.runs.first(behaviour.before)[self.run]
+        is_later: Mask = steps.position > self.runs.first(behaviour.before).take(self.run)
         if question.anchor == behaviour.after:
             return is_later
         remedy = behaviour.after
@@ -134,16 +141,19 @@ class Attempts(Cases):
         return is_mended
 
     def count_runs(self, cases: Mask) -> int:
-        runs = self.run[cases]
+        runs = self.run.compress(cases)
         return int(np.count_nonzero(runs[1:] != runs[:-1])) + (len(runs) > 0)
 
     def _retries_after(self, error: ErrorPredicate) -> Mask:
         """In each run, the next try at what first failed so."""
-        steps, first = self.runs.steps, self.runs.first(error)[self.run]
-        later = np.flatnonzero(steps.position > first)
-        failures = steps.starts[self.run[later]] + first[later]
-        retries = later[steps.verb_codes[later] == steps.verb_codes[failures]]
-        return marked(retries[np.unique(self.run[retries], return_index=True)[1]], len(self))
+        retries = self.runs.steps.next_alike[self._firsts(error)]
+        return marked(retries[retries >= 0], len(self))
+
+    def _firsts(self, event: Event) -> Positions:
+        """The first matching step of each run that has one."""
+        first = self.runs.first(event)
+        places: Positions = (self.runs.steps.starts + first)[first < NEVER]
+        return places
 
     def _run_of_each(self) -> Positions:
         return self.runs.steps.run

@@ -1,12 +1,12 @@
 """The values of one field. Each distinct one is kept once, and so is searched once."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
-import polars as pl
 from msgspec import json
 from numpy.typing import NDArray
 
@@ -15,8 +15,6 @@ from hardwon.schemas.rule import ValuePredicate, as_text
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.int64]
 Floats = NDArray[np.float64]
-
-_WORTH_A_QUERY = 1_000
 
 _encode = json.Encoder(order="sorted").encode
 
@@ -50,10 +48,6 @@ class Column:
         return [*map(str.lower, self.values if self._is_text else map(as_text, self.values))]
 
     @cached_property
-    def _searchable(self) -> pl.Series:
-        return pl.Series(self.lowered, dtype=pl.String)
-
-    @cached_property
     def numbers(self) -> Floats:
         """The value at each place, or NaN where that is no number."""
         if self._is_text:
@@ -66,10 +60,7 @@ class Column:
 
     def containing(self, phrase: str) -> Positions:
         phrase = phrase.lower()
-        if len(self.values) < _WORTH_A_QUERY:
-            has_phrase = np.array([phrase in text for text in self.lowered], dtype=bool)
-        else:
-            has_phrase = self._searchable.str.contains(phrase, literal=True).to_numpy()
+        has_phrase = np.frombuffer(bytes([phrase in text for text in self.lowered]), bool)
         places: Positions = self.places[has_phrase[self.codes]]
         return places
 
@@ -88,7 +79,7 @@ class Column:
         if lengths.sum() <= characters:
             return self
         size = max(1, int(characters / lengths[self.codes].mean()))
-        picked = np.unique(np.linspace(0, len(self) - 1, size).astype(np.int64))
+        picked = distinct(np.linspace(0, len(self) - 1, size).astype(np.int64))
         return Column([self.values[code] for code in self.codes[picked]], self.places[picked])
 
     def holders(self, run_of: Positions) -> list[set[int]]:
@@ -108,6 +99,22 @@ def marked(places: Positions, size: int) -> Mask:
     mask = np.zeros(size, dtype=bool)
     mask[places] = True
     return mask
+
+
+def distinct(numbers: Positions) -> Positions:
+    """In order. Sorting is many times as fast as the hashing in `np.unique`."""
+    numbers = np.sort(numbers)
+    firsts: Positions = numbers[np.diff(numbers, prepend=numbers[:1] - 1) > 0]
+    return firsts
+
+
+def correlation(one: Mask, other: Mask, among: Mask) -> float | None:
+    """None where either does not vary."""
+    size, ones, others, both = (
+        int(np.count_nonzero(among & part)) for part in (among, one, other, one & other)
+    )
+    spread = ones * (size - ones) * others * (size - others)
+    return (size * both - ones * others) / math.sqrt(spread) if spread else None
 
 
 def _key(value: Any) -> object:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hardwon.consolidators.tables.columns import Column, Floats, Mask, Positions, codes_of, marked
+from hardwon.consolidators.tables.covariates import Covariates
 from hardwon.consolidators.tables.steps import Steps
 from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.rule import (
@@ -40,6 +41,8 @@ class Runs:
         self._spans: dict[Event | ResultPredicate, tuple[Positions, Positions]] = {}
         self._masks: dict[Predicate, Mask] = {}
         self._contexts: dict[str, Column] = {}
+        self.measures: dict[str, Floats] = {}
+        """Each target's values, once some cases have measured it."""
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -63,11 +66,19 @@ class Runs:
 
     @cached_property
     def task_count(self) -> int:
-        return len(np.unique(self.tasks))
+        return int(self.tasks.max(initial=-1)) + 1
 
     @cached_property
     def task_texts(self) -> Column:
         return Column([episode.task for episode in self.episodes])
+
+    @cached_property
+    def _task_ids(self) -> Column:
+        return Column([episode.task_id for episode in self.episodes])
+
+    @cached_property
+    def _agent_names(self) -> Column:
+        return Column([episode.agent for episode in self.episodes])
 
     @cached_property
     def times(self) -> Floats:
@@ -82,6 +93,10 @@ class Runs:
         if key not in self._contexts:
             self._contexts[key] = Column([e.context.get(key) for e in self.episodes])
         return self._contexts[key]
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        return Covariates(self.agents, map(self.context, self.context_keys))
 
     def served(self, memory_id: str) -> tuple[Mask, Mask]:
         """The runs that were served a memory, and those from which it was only withheld."""
@@ -128,9 +143,9 @@ class Runs:
         if isinstance(given, ContextPredicate):
             return marked(self.context(given.key).accepted_by(given), len(self))
         if isinstance(given, AgentPredicate):
-            return np.array([e.agent == given.equals for e in self.episodes], dtype=bool)
+            return marked(self._agent_names.equal_to(given.equals), len(self))
         if given.id is not None:
-            return np.array([e.task_id == given.id for e in self.episodes], dtype=bool)
+            return marked(self._task_ids.equal_to(given.id), len(self))
         return marked(self.task_texts.containing(given.contains or ""), len(self))
 
     def first(self, event: Event | ResultPredicate) -> Positions:

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,13 +25,16 @@ _SET_UP = re.compile(r"\s*(?:(?:cd\s+\S+\s*(?:&&|;)|\w+=\S*)\s+)*(?:\./)?")
 
 class Steps:
     def __init__(self, episodes: Sequence[KeptEpisode]) -> None:
-        of_runs = [episode.own_steps for episode in episodes]
-        self.all = [step for steps in of_runs for step in steps]
+        of_runs = [episode.steps for episode in episodes]
+        self.all = [*chain.from_iterable(of_runs)]
+        if any(map(attrgetter("actor"), self.all)):
+            of_runs = [episode.own_steps for episode in episodes]
+            self.all = [*chain.from_iterable(of_runs)]
         self.lengths: Positions = np.array([len(steps) for steps in of_runs], dtype=np.int64)
         self.starts: Positions = np.cumsum(self.lengths) - self.lengths
         self.run: Positions = np.repeat(np.arange(len(of_runs)), self.lengths)
         self.position: Positions = np.arange(len(self.all)) - self.starts[self.run]
-        self.failed: Mask = np.array([step.error is not None for step in self.all], dtype=bool)
+        self.failed: Mask = np.frombuffer(bytes([s.error is not None for s in self.all]), bool)
         self.actions = Column([step.action for step in self.all])
         self._results: dict[str, dict[str | None, Column]] = {}
         self._replies: dict[str, Positions] = {}
@@ -77,6 +82,15 @@ class Steps:
     @cached_property
     def verb_codes(self) -> Positions:
         return codes_of(self.verbs)
+
+    @cached_property
+    def next_alike(self) -> Positions:
+        """For each step, the next one of its run that has its verb, or -1."""
+        kinds = self.run * len(self) + self.verb_codes
+        order, following = np.argsort(kinds, kind="stable"), np.full(len(self), -1)
+        is_followed = np.diff(kinds[order]) == 0
+        following[order[:-1][is_followed]] = order[1:][is_followed]
+        return following
 
     @cached_property
     def is_an_echo(self) -> Mask:
@@ -156,12 +170,17 @@ def command_line(text: str) -> str:
 def command_of(step: KeptStep) -> str | None:
     """The first word of a catch-all tool's argument, such as `git` or `SELECT`."""
     args = step.args
-    text = next((args[name] for name in COMMAND_ARGS if name in args), None)
+    text = args.get(COMMAND_ARGS[0], args.get(COMMAND_ARGS[1]))
     if text is None and step.action != "say":
         text = next(iter(args.values())) if len(args) == 1 else None
         if not (isinstance(text, str) and " " in text):
             return None
-    words = command_line(text[:300]).split(maxsplit=1) if isinstance(text, str) else []
+    return _first_word(text[:300]) if isinstance(text, str) else None
+
+
+@lru_cache(maxsize=4096)
+def _first_word(command: str) -> str | None:
+    words = command_line(command).split(maxsplit=1)
     return words[0].lower() if words else None
 
 

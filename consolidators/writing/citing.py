@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
-
 from hardwon.consolidators.judging.findings import Finding
-from hardwon.consolidators.tables.columns import Mask
+from hardwon.consolidators.tables.columns import Mask, distinct
 from hardwon.consolidators.writing.versions import Versions
 from hardwon.consolidators.writing.wording import state_experience
 from hardwon.schemas.job import Beliefs
@@ -24,7 +22,7 @@ def cite(finding: Finding, already: Collection[str], most: int) -> list[str]:
 
 def _sample(finding: Finding, among: Mask, already: Collection[str], most: int) -> list[str]:
     """Keep those already cited, which saves writes. Then prefer a task not yet shown."""
-    runs, members = finding.runs, np.unique(finding.cases.run[among])
+    runs, members = finding.runs, distinct(finding.cases.run[among])
     ids = {run: runs.episodes[run].id or "" for run in members[::-1].tolist()}
     ranked = sorted(ids, key=lambda run: ids[run] not in already)
     one_per_task = {runs.tasks[run]: run for run in reversed(ranked)}

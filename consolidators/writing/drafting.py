@@ -13,6 +13,7 @@ from hardwon.consolidators.judging.verdicts import Lesson
 from hardwon.consolidators.skills.convergence import Routine
 from hardwon.consolidators.skills.describing import describe
 from hardwon.consolidators.skills.procedures import Paths
+from hardwon.consolidators.tables.columns import distinct
 from hardwon.consolidators.writing import wording
 from hardwon.consolidators.writing.citing import cite
 from hardwon.consolidators.writing.naming import concepts_in
@@ -140,7 +141,7 @@ class Drafter:
 
 
 def _episodes(finding: Finding) -> list[KeptEpisode]:
-    return [finding.runs.episodes[run] for run in np.unique(finding.comparison.run)]
+    return [finding.runs.episodes[run] for run in distinct(finding.comparison.run)]
 
 
 def _claim(finding: Finding) -> Claim:
@@ -174,4 +175,4 @@ def _is_for_some_tasks(finding: Finding) -> bool:
         return False
     share = finding.taken.sum() / among.sum()
     by_chance = (1 - (1 - share) ** np.bincount(tasks[among])).sum()
-    return bool(len(np.unique(tasks[finding.taken])) < 0.75 * by_chance)
+    return bool(len(distinct(tasks[finding.taken])) < 0.75 * by_chance)

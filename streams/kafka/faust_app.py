@@ -29,7 +29,6 @@ def make_app(cluster: Cluster, scratch: Path) -> faust.App:
         key_serializer="raw",
         value_serializer="raw",
         producer_acks=-1,
-        producer_compression_type="zstd",
         producer_max_request_size=LARGEST_MESSAGE,
         producer_request_timeout=settings.send_timeout_seconds,
         store="memory://",

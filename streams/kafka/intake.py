@@ -8,7 +8,7 @@ from threading import Event
 from confluent_kafka import Message
 
 from hardwon.schemas.errors import BadRecordError
-from hardwon.schemas.stream import Batch, Row, StreamKey, write_parcel
+from hardwon.schemas.stream import Batch, Row, StreamKey
 from hardwon.schemas.tally import Tally
 from hardwon.streams.intake import admit
 from hardwon.streams.kafka.backlog import Backlog
@@ -17,6 +17,7 @@ from hardwon.streams.kafka.dead_letters import place_of, set_aside, time_of
 from hardwon.streams.kafka.reader import Reader
 from hardwon.streams.kafka.sender import Sender
 from hardwon.streams.packing import in_parcels, pack
+from hardwon.streams.parcels import write_parcel
 
 _MOST_RECORDS = 2_000
 _LINGER_SECONDS = 0.1  # Else a steady trickle would cost every later role a record an episode.

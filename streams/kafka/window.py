@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -18,12 +19,13 @@ import faust
 from faust.types import TP
 
 from hardwon.schemas.errors import HardwonError, UnavailableError
-from hardwon.schemas.stream import Flush, read_parcel, write_parcel
+from hardwon.schemas.stream import Flush
 from hardwon.schemas.tally import Tally
 from hardwon.streams.kafka.cluster import Cluster, Offsets
 from hardwon.streams.kafka.faust_app import make_app
 from hardwon.streams.kafka.reader import decode
 from hardwon.streams.packing import in_parcels
+from hardwon.streams.parcels import read_sealed, write_parcel
 from hardwon.streams.state import StagedState
 from hardwon.streams.windows import Windows
 
@@ -128,9 +130,10 @@ class _WindowAgent:
 
     async def _handle(self, lane: _Lane, partition: int, offset: int, value: Any) -> None:
         if offset >= lane.next_offset:
-            batches, now = decode(read_parcel, value, self._topics.batches), time.monotonic()
-            new = [part for batch in batches for part in lane.windows.add(batch, now, lane.tally)]
-            await self._forward(lane, partition, map(write_parcel, in_parcels(new)))
+            parcel, now = decode(read_sealed, value, self._topics.batches), time.monotonic()
+            parts = (lane.windows.add(batch, now, lane.tally) for batch in parcel.batches)
+            parcel.batches = [*chain.from_iterable(parts)]
+            await self._forward(lane, partition, [parcel.to_bytes()] if parcel.batches else [])
             lane.next_offset = offset + 1
 
     async def _forward(self, lane: _Lane, partition: int, values: Iterable[bytes]) -> None:

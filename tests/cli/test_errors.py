@@ -100,4 +100,4 @@ def test_rebuild_drops_nothing_that_it_cannot_make_again(hardwon):
 def test_heavy_libraries_wait_until_they_are_used(start):
     code = f"import sys; {start}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"ray", "faust", "polars", "qdrant_client", "fastembed", "pydantic_ai"} & {*loaded}
+    assert not {"ray", "faust", "numpy", "qdrant_client", "fastembed", "pydantic_ai"} & {*loaded}

@@ -13,12 +13,13 @@ from hardwon.consolidators.consolidate import consolidate_each
 from hardwon.consolidators.watching import observe
 from hardwon.schemas.errors import UnavailableError
 from hardwon.schemas.job import Consolidator, Policy, in_this_thread
-from hardwon.schemas.stream import Batch, write_parcel
+from hardwon.schemas.stream import Batch
 from hardwon.schemas.tally import Tally
 from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.intake import admit
 from hardwon.streams.kafka import window
 from hardwon.streams.kafka.partition import Partition
+from hardwon.streams.parcels import write_parcel
 from tests.kafka.workers import forwarded, lag, read_all
 from tests.support.fleets import fleet
 from tests.support.loopback import eventually

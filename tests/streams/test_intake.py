@@ -74,7 +74,7 @@ def test_the_default_id_depends_on_the_line_only_where_there_is_no_time():
 
 def test_the_time_of_reading_is_kept_but_changes_neither_hash():
     first, again = admitted().row(NOW), admitted().row(NOW + timedelta(days=1))
-    assert first[:2] == again[:2]
+    assert (first.identity, first.digest) == (again.identity, again.digest)
     assert json.loads(first.json)["time"] == "2026-05-01T00:00:00Z"
 
 

@@ -1,0 +1,54 @@
+"""One Kafka record for the batches of many streams, which spreads its cost over their rows.
+
+The rows' hashes lie open, and their JSON is compressed apart. So the window, which needs only the
+hashes, passes the JSON on without unpacking it.
+"""
+
+from typing import Annotated
+
+from cramjam import zstd
+from msgspec import Struct, msgpack
+from pydantic import Field, TypeAdapter
+
+from hardwon.schemas.stored import unversioned, versioned
+from hardwon.schemas.stream import Batch, Consent, Delivery, Flush, Proposals, Row
+
+
+class Sealed(Struct, array_like=True):
+    batches: list[Batch]
+    """Their rows have no JSON."""
+    contents: bytes
+    """The JSON by its digest. It may hold that of rows which have been dropped."""
+
+    def to_bytes(self) -> bytes:
+        return versioned(msgpack.encode(self))
+
+
+_SEALED = msgpack.Decoder(Sealed)
+_CONTENTS = msgpack.Decoder(dict[int, bytes])
+_WORD: TypeAdapter[Flush | Proposals | Consent] = TypeAdapter(
+    Annotated[Flush | Proposals | Consent, Field(discriminator="type")]
+)
+
+
+def write_parcel(batches: list[Batch]) -> bytes:
+    # Of two rows that differ only in their time of reading, the first is the one that counts.
+    contents = {row.digest: row.json for batch in batches for row in reversed(batch.rows)}
+    bare = [Batch(b.key, [Row(r.identity, r.digest) for r in b.rows], b.trigger) for b in batches]
+    return Sealed(bare, bytes(zstd.compress(msgpack.encode(contents), level=1))).to_bytes()
+
+
+def read_sealed(value: bytes) -> Sealed:
+    return _SEALED.decode(unversioned(value))
+
+
+def read_deliveries(value: bytes) -> list[Delivery]:
+    """A parcel, or any other delivery as JSON."""
+    if value.startswith(b"{"):
+        return [_WORD.validate_json(value)]
+    sealed = read_sealed(value)
+    contents = _CONTENTS.decode(zstd.decompress(sealed.contents))
+    return [
+        Batch(b.key, [Row(r.identity, r.digest, contents[r.digest]) for r in b.rows], b.trigger)
+        for b in sealed.batches
+    ]
