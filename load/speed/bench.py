@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from hardwon.load.fleet import Traffic
+from hardwon.load.plain_episodes import plain_episode
 from hardwon.load.processes import OutOfTimeError, Usage
 from hardwon.load.rig import Installation, Rig
 from hardwon.load.speed import peers
@@ -148,8 +149,16 @@ class Bench:
             written = pool.map(Workload.write, workloads)
             self._rig.start_broker()
             result = meanwhile()
+            self._warm_up()
             list(written)
         return result
+
+    def _warm_up(self) -> None:
+        """A first run compiles bytecode, and may download the embedding model."""
+        site = Installation(self._rig, "warm-up")
+        site.publish(plain_episode("warm-up", number) for number in range(100))
+        with site.start("drain", "worker", "--drain") as worker:
+            worker.finish(self._deadline)
 
     def _installation(self, name: str, workload: Workload, records: int = 0) -> Installation:
         if time.monotonic() > self._deadline:

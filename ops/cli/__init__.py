@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that it starts fast."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -52,6 +53,9 @@ def _before_any_command(
 
 
 def run() -> None:
+    # Its matrices are too small for threads, which only spin. No plugin is to see episodes.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         app()
     except Exception as error:

@@ -32,7 +32,7 @@ def run_intake(cluster: Cluster, most_backlog: int, tally: Tally, stop: Event) -
         cluster.sender() as sender,
     ):
         while not stop.is_set():
-            taken, step = reader.take(_MOST_RECORDS, linger_seconds=_LINGER_SECONDS), Tally()
+            taken, step = reader.take_in_bulk(_MOST_RECORDS, _LINGER_SECONDS), Tally()
             by_partition: defaultdict[int, list[Batch]] = defaultdict(list)
             for batch in pack(_rows(taken.messages, sender, topics.dead_letters, step)):
                 by_partition[batch.key.partition(cluster.partitions)].append(batch)

@@ -16,6 +16,7 @@ from hardwon.streams.kafka.cluster import Cluster, Offsets
 T = TypeVar("T")
 
 _MOST_BYTES = 8 << 20
+_WAIT_SECONDS = 0.2
 _REBALANCED = (
     KafkaError.REBALANCE_IN_PROGRESS,
     KafkaError.ILLEGAL_GENERATION,
@@ -31,6 +32,16 @@ class Taken:
     messages: list[Message] = field(default_factory=list)
     offsets: Offsets = field(default_factory=dict)
     """What to commit once they are done."""
+
+    def add(self, message: Message) -> None:
+        partition, offset, error = message.partition(), message.offset(), message.error()
+        if error and error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        assert partition is not None
+        assert offset is not None
+        self.offsets[partition] = offset if error else offset + 1
+        if not error:
+            self.messages.append(message)
 
 
 class Reader:
@@ -56,28 +67,28 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.consumer.close()
 
-    def take(self, most: int, wait_seconds: float = 0.2, linger_seconds: float = 0) -> Taken:
-        """Wait for a record, linger for more, and take those that are then here."""
+    def take(self, most: int, wait_seconds: float = _WAIT_SECONDS) -> Taken:
+        """Wait for a record, and take those that are then here."""
         # One at a time, since `consume` may return records from before a rebalance and after it.
         self._taken, size = Taken(), 0
         while len(self._taken.messages) < most and size < _MOST_BYTES:
             if (message := self.consumer.poll(wait_seconds)) is None:
-                if not (linger_seconds and self._taken.messages):
-                    break
-                time.sleep(linger_seconds)
-                linger_seconds = 0
-                continue
-            wait_seconds, error = 0, message.error()
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
-            partition, offset = message.partition(), message.offset()
-            assert partition is not None
-            assert offset is not None
-            self._taken.offsets[partition] = offset if error else offset + 1
-            if not error:
-                self._taken.messages.append(message)
-                size += len(message)
+                break
+            self._taken.add(message)
+            wait_seconds, size = 0, size + len(message)
         return self._taken
+
+    def take_in_bulk(self, most: int, linger_seconds: float) -> Taken:
+        """Cheaper, and lingers for more. It may give records of partitions that have moved on."""
+        taken = self.take(1)
+        # With no timeout of its own, or it would hoard whatever is fetched meanwhile.
+        for pause in (0, linger_seconds):
+            if 0 < len(taken.messages) < most:
+                time.sleep(pause)
+                for message in self.consumer.consume(most - len(taken.messages), 0):
+                    taken.add(message)
+        own = {p: offset for p, offset in taken.offsets.items() if p in self.partitions}
+        return Taken(taken.messages, own)
 
     def pause(self, partitions: Collection[int]) -> None:
         """Pause these, and resume the others. `take` must still be called, to stay in the group."""
