@@ -112,7 +112,9 @@ def loopback_environment(home: Path) -> dict[str, str]:
     # Unless it finds this file in its home, Ray asks for cloud metadata, whatever its flags say.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)  # Else one goes to disk.
-    return _ALWAYS | _LOCAL | {"HOME": str(home), "RAY_AUTH_TOKEN": token}
+    # A head that `ray.init` did not start reports even that its reports are off. This is no URL.
+    own = {"HOME": str(home), "RAY_AUTH_TOKEN": token, "RAY_USAGE_STATS_REPORT_URL": "off"}
+    return _ALWAYS | _LOCAL | own
 
 
 def _consolidate_on_a_node(jobs: Sequence[Job]) -> tuple[str, Results]:
