@@ -1,13 +1,16 @@
 """Opens the store that the settings name, and makes its Qdrant side again."""
 
+import logging
 from pathlib import Path
 
-from hardwon.schemas.errors import HardwonError
+from hardwon.schemas.errors import HardwonError, NoRoomError
 from hardwon.schemas.settings import Settings
 from hardwon.sinks.embeddings import Embedder
 from hardwon.sinks.ledger import has_ledger, open_ledger
 from hardwon.sinks.points import Collection
 from hardwon.sinks.projection import Projection
+
+_logger = logging.getLogger(__name__)
 
 
 def make_home(settings: Settings) -> Path:
@@ -21,7 +24,11 @@ def make_home(settings: Settings) -> Path:
 def open_projection(settings: Settings) -> Projection:
     """Qdrant, with all that the embedded ledger holds. Raises if it cannot be reached."""
     projection = Projection(_collection(settings), Embedder(settings.keywords_only))
-    _catch_up(projection, settings)
+    try:
+        _catch_up(projection, settings)
+    except NoRoomError:
+        projection.identity()  # If there is a collection, it can still be read.
+        _logger.warning("the disk is too full to bring Qdrant up to date")
     return projection
 
 

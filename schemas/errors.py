@@ -19,6 +19,10 @@ class UsageError(HardwonError):
     """A flag or a setting is wrong."""
 
 
+class NoRoomError(UnavailableError):
+    """The disk is too full to write to."""
+
+
 def name_fields(error: ValidationError, most: int = 3) -> str:
     """Say which fields are wrong and why, without quoting values, which may be secret."""
     causes = []

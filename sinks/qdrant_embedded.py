@@ -9,7 +9,7 @@ from typing import Any
 import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
-from hardwon.schemas.errors import HardwonError, UnavailableError
+from hardwon.schemas.errors import HardwonError, NoRoomError, UnavailableError
 from hardwon.sinks.points import (
     DENSE,
     DENSE_SIZE,
@@ -26,6 +26,11 @@ from hardwon.sinks.points import (
 
 _PAGE = 500
 _LONGEST_WAIT_SECONDS = 60
+# Edge writes through sparse memory maps, so a full disk would kill the process without a word.
+_ROOM_TO_CREATE = 128 << 20
+_ROOM_TO_WRITE = 64 << 20
+_ROOM_TO_OPEN = 1 << 20
+_COPIES_OF_A_PAYLOAD = 4
 
 
 class EmbeddedCollection:
@@ -40,7 +45,7 @@ class EmbeddedCollection:
         with self._turn():
             shard = self._load()
             try:
-                yield _Shard(shard)
+                yield _Shard(shard, self._folder)
             finally:
                 shard.close()
 
@@ -56,9 +61,11 @@ class EmbeddedCollection:
             raise UnavailableError(f"another process does not let go of {self._folder}") from None
 
     def _load(self) -> edge.EdgeShard:
-        try:
-            if not (self._folder.exists() and any(self._folder.iterdir())):
+        if not (self._folder.exists() and any(self._folder.iterdir())):
+            with _writing(self._folder, _ROOM_TO_CREATE):
                 self._create()
+        _require_room(self._folder, _ROOM_TO_OPEN)
+        try:
             return edge.EdgeShard.load(str(self._folder))
         except Exception as error:  # Edge raises nothing narrower.
             cause = str(error).splitlines()[0]
@@ -85,17 +92,19 @@ class EmbeddedCollection:
 
 
 class _Shard:
-    def __init__(self, shard: edge.EdgeShard) -> None:
-        self._shard = shard
+    def __init__(self, shard: edge.EdgeShard, folder: Path) -> None:
+        self._shard, self._folder = shard, folder
 
     def upsert(self, points: Sequence[Point]) -> None:
-        for revision, group in by_revision(points).items():
-            is_older = edge.FieldCondition(REVISION, range=edge.RangeFloat(lt=revision))
-            write = edge.UpdateOperation.upsert_points(
-                [_point(point) for point in group], condition=edge.Filter(must=[is_older])
-            )
-            self._shard.update(write)
-        self._shard.flush()
+        size = sum(len(point.payload.get("json", "")) for point in points)
+        with _writing(self._folder, _ROOM_TO_WRITE + _COPIES_OF_A_PAYLOAD * size):
+            for revision, group in by_revision(points).items():
+                is_older = edge.FieldCondition(REVISION, range=edge.RangeFloat(lt=revision))
+                write = edge.UpdateOperation.upsert_points(
+                    [_point(point) for point in group], condition=edge.Filter(must=[is_older])
+                )
+                self._shard.update(write)
+            self._shard.flush()
 
     def retrieve(self, ids: Sequence[str]) -> list[Payload]:
         records = self._shard.retrieve(list(ids), with_payload=True, with_vector=False)
@@ -119,6 +128,23 @@ class _Shard:
             nearest = edge.Query.Nearest(query, using=DENSE)
         request = edge.QueryRequest(limit, query=nearest, filter=_filter(where), with_payload=True)
         return [(hit.payload or {}, hit.score) for hit in self._shard.query(request)]
+
+
+def _require_room(folder: Path, room: int) -> None:
+    if shutil.disk_usage(folder.parent).free < room:
+        raise NoRoomError(
+            f"the disk is too full: {folder} needs {room >> 20} MiB free, and nothing is lost"
+        )
+
+
+@contextmanager
+def _writing(folder: Path, room: int) -> Iterator[None]:
+    _require_room(folder, room)
+    try:
+        yield
+    except Exception as error:  # Edge raises nothing narrower.
+        cause = str(error).partition("\n")[0]
+        raise UnavailableError(f"cannot write to {folder}: {cause}") from error
 
 
 def _point(point: Point) -> edge.Point:

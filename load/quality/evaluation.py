@@ -1,7 +1,6 @@
 """Runs every measure of lesson quality for hardwon and its baselines, side by side."""
 
 import multiprocessing
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -149,10 +148,6 @@ class Evaluation:
 
 @contextmanager
 def open_evaluation(seeds: range, processes: int | None) -> Iterator[Evaluation]:
-    # One process a core does better than each process spreading its small matrices over all.
-    os.environ.update(
-        dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
-    )
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
     try:
         yield Evaluation(pool, seeds)

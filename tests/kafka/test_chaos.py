@@ -1,0 +1,25 @@
+"""Short fault runs, each on a broker and two Ray nodes of its own."""
+
+import pytest
+
+from hardwon.load.chaos.command import Kind
+from tests.kafka.conftest import require_java
+
+
+@pytest.fixture(autouse=True)
+def _java():
+    require_java("a fault run needs Java and Maven")
+
+
+@pytest.mark.timeout(500)
+def test_one_fault_of_each_kind_loses_nothing_and_counts_nothing_twice(hardwon):
+    report = hardwon("load", "chaos", "--faults", len(Kind), "--json").summary
+    assert report["by_kind"] == dict.fromkeys(Kind, 1)
+    assert (report["lost"], report["double_counted"], report["ray_nodes"]) == (0, 0, 2)
+    assert report["acknowledged"] > 1_000
+
+
+def test_the_checker_fails_if_owners_do_not_restore_their_state(hardwon):
+    faults = "--faults", 1, "--only", "kill-consolidate"
+    report = hardwon("load", "chaos", *faults, "--without", "restore", "--json", status=1).summary
+    assert report["lost"] > 0

@@ -1,0 +1,87 @@
+"""Dead letters, backpressure, and records that meet on their way."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from hardwon.schemas.stream import StreamKey
+from hardwon.schemas.tally import Tally
+from hardwon.streams.kafka import backlog
+from hardwon.streams.kafka.intake import run_intake
+from hardwon.streams.kafka.reader import commit_offsets
+from tests.kafka.workers import PARTITIONS, forwarded, lag, read_all
+from tests.support.fleets import fleet
+from tests.support.loopback import eventually
+
+
+def send(cluster, *values, partition=0):
+    with cluster.sender() as sender:
+        for value in values:
+            sender.send(cluster.topics.episodes, None, value, partition=partition)
+        sender.flush()
+
+
+def test_dead_letters_are_listed_mended_replayed_and_dropped(cluster, hardwon, jsonl, start_worker):
+    def letters():
+        return {line["id"]: line for line in hardwon("dead-letters", "list", "--json").lines}
+
+    send(cluster, b'{"task": "x", "tennant": "acme"}', b"\xff\x1b[2J")
+    start_worker("--drain", "--role", "intake").finish(status=1)
+    slip = letters()["0/0"]
+    assert "did you mean 'tenant'" in slip["cause"]
+    assert "\x1b" not in hardwon("dead-letters", "list").out
+    unmended = hardwon("dead-letters", "replay", "--json", status=1)
+    assert unmended.summary == {"replayed": 0, "rejected": 2}
+
+    mended = jsonl([slip | {"record": slip["record"].replace("tennant", "tenant")}])
+    replays = [hardwon("dead-letters", "replay", mended, "--json").summary for _ in range(2)]
+
+    assert [replay["replayed"] for replay in replays] == [1, 0]
+    (resent,) = (m for m in read_all(cluster, cluster.topics.episodes) if m.key())
+    assert json.loads(resent.value())["tenant"] == "acme"
+    assert "none was dropped" in hardwon("dead-letters", "drop", "0/1", "9/9", status=1).err
+    assert list(letters()) == ["0/1"]
+    hardwon("dead-letters", "drop", "0/1")
+    assert letters() == {}
+
+
+def test_intake_waits_while_a_later_role_is_behind_and_then_goes_on(cluster, monkeypatch):
+    def send_and_await(number):
+        send(cluster, json.dumps(fleet(1, first=number)[0]).encode())
+        eventually(lambda: tally["read"] > number or tally["pauses"], "intake")
+
+    monkeypatch.setattr(backlog, "_CHECK_SECONDS", 0)
+    topics, tally, stop = cluster.topics, Tally(), Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run_intake, cluster, 2, tally, stop)
+        try:
+            for number in range(3):
+                send_and_await(number)
+            eventually(lambda: tally.by_label("pauses") == {"window": 1}, "the pause")
+            send_and_await(3)
+            stop.wait(1)
+            assert (tally["read"], lag(cluster, "intake", topics.episodes)) == (3, 1)
+
+            window = cluster.consumer(topics.group("window"))
+            commit_offsets(window, topics.batches, cluster.ends(topics.batches))
+            window.close()
+            eventually(lambda: tally["read"] == 4, "intake to go on")
+        finally:
+            stop.set()
+        running.result()
+
+
+def test_an_episode_that_reaches_two_workers_at_once_makes_one_record(cluster, start_worker):
+    workers = [start_worker("--role", "intake") for _ in range(2)]
+    eventually(lambda: all(len(w.partitions("episodes")) == 2 for w in workers), "their shares")
+    for partition in range(PARTITIONS):
+        send(cluster, json.dumps(fleet(1)[0]).encode(), partition=partition)
+    eventually(lambda: [w.metric("records_read") for w in workers] == [2, 2], "both to read it")
+    assert start_worker("--drain", "--role", "window").finish()["duplicates"] == 3
+    (batch,) = (delivery for delivery in forwarded(cluster) if hasattr(delivery, "rows"))
+    assert (batch.key, len(batch.rows)) == (StreamKey("default", None, "deploys"), 1)
+
+
+def test_generate_sends_to_kafka(cluster, hardwon):
+    sent = hardwon("load", "generate", "--kafka", "--episodes", 30, "--bad", 0.5, "--json").summary
+    assert len(read_all(cluster, cluster.topics.episodes)) == 30 + sent["bad"] > 30
