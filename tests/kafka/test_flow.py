@@ -1,16 +1,18 @@
-"""Dead letters, backpressure, and records that meet on their way."""
+"""Dead letters, backpressure, records that meet on their way, and a restore."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+from hardwon.schemas.settings import KafkaSettings
 from hardwon.schemas.stream import StreamKey
 from hardwon.schemas.tally import Tally
 from hardwon.streams.kafka import backlog
+from hardwon.streams.kafka.cluster import Cluster
 from hardwon.streams.kafka.intake import run_intake
 from hardwon.streams.kafka.reader import commit_offsets
 from tests.kafka.workers import PARTITIONS, forwarded, lag, read_all
-from tests.support.fleets import fleet
+from tests.support.fleets import fleet, sides, true_sides
 from tests.support.loopback import eventually
 
 
@@ -85,3 +87,28 @@ def test_an_episode_that_reaches_two_workers_at_once_makes_one_record(cluster, s
 def test_generate_sends_to_kafka(cluster, hardwon):
     sent = hardwon("load", "generate", "--kafka", "--episodes", 30, "--bad", 0.5, "--json").summary
     assert len(read_all(cluster, cluster.topics.episodes)) == 30 + sent["bad"] > 30
+
+
+def test_the_ledger_and_the_state_are_a_whole_backup(
+    cluster, hardwon, jsonl, start_worker, monkeypatch, tmp_path
+):
+    episodes = fleet(300)
+    hardwon("publish", jsonl(episodes[:200]))
+    start_worker("--drain").finish()
+    monkeypatch.setenv("HARDWON_KAFKA_PREFIX", f"restored-{cluster.topics.prefix}")
+    monkeypatch.setenv("HARDWON_HOME", str(tmp_path / "restored"))
+    restored = Cluster.connect(KafkaSettings())
+    with restored.sender() as sender:
+        for name in ("ledger", "state"):
+            for kept in read_all(cluster, getattr(cluster.topics, name)):
+                topic = getattr(restored.topics, name)
+                sender.send(topic, kept.key(), kept.value(), partition=kept.partition())
+        sender.flush()
+
+    hardwon("publish", jsonl(episodes[150:]))
+
+    assert start_worker("--drain").finish()["accepted"] == 100
+    (lesson,) = hardwon("list", "--json").lines
+    assert sides(lesson) == true_sides(episodes)
+    written = [entry.key() for entry in read_all(restored, restored.topics.ledger)]
+    assert len(written) == len(set(written))
