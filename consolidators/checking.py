@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from hardwon.consolidators.grouping import of_group
 from hardwon.consolidators.judging.comparison import Comparisons
 from hardwon.consolidators.judging.figures import evidence_of
 from hardwon.consolidators.judging.findings import Finding, answer
@@ -42,8 +43,16 @@ class Check(BaseModel):
 
 def check(memories: Iterable[Memory], rows: Iterable[bytes]) -> Iterator[Check]:
     """The memories and the rows must be of one stream."""
-    runs = Runs(without_storms(fold_outcomes(rows)))
-    comparisons_for = cache(lambda target: Comparisons(cases_for(runs, target), _LEAST_RUNS))
+    numbered = fold_outcomes(rows)
+
+    @cache
+    def runs_of(group: str | None) -> Runs:
+        return Runs(without_storms(of_group(numbered, group) if group else numbered))
+
+    @cache
+    def comparisons_for(group: str | None, target: str) -> Comparisons:
+        return Comparisons(cases_for(runs_of(group), target), _LEAST_RUNS)
+
     for memory in memories:
         if (rule := memory.rule) is None:
             continue
@@ -55,7 +64,7 @@ def check(memories: Iterable[Memory], rows: Iterable[bytes]) -> Iterator[Check]:
             rule=rule,
         )
         try:
-            finding = answer(comparisons_for(rule.target), rule)
+            finding = answer(comparisons_for(memory.group, rule.target), rule)
         except CannotEvaluateError:
             finding = None
         yield _judged(result, finding.read_as(rule.effect)) if finding else result

@@ -1,51 +1,92 @@
-"""One consolidation: a pure function from a stream's rows and beliefs to its next beliefs."""
+"""One consolidation: a pure function from a stream's rows and knowledge to its next knowledge."""
 
 import gc
 import traceback
+from collections import Counter
 from collections.abc import Sequence
 
+from hardwon.consolidators.grouping import in_groups
 from hardwon.consolidators.mining import mine
-from hardwon.consolidators.prompt import request_if_due
+from hardwon.consolidators.reflecting.hearing import Hearing
+from hardwon.consolidators.reflecting.requesting import (
+    extraction_requests,
+    lesson_request,
+    would_ask_if_quiet,
+)
 from hardwon.consolidators.skills.convergence import find_routines
 from hardwon.consolidators.skills.procedures import Paths
 from hardwon.consolidators.tables.folding import fold_outcomes
 from hardwon.consolidators.tables.runs import Runs
-from hardwon.consolidators.tables.storms import without_storms
+from hardwon.consolidators.tables.storms import Numbered, without_storms
 from hardwon.consolidators.watching import start_watch
 from hardwon.consolidators.writing.citing import keep_experiences
-from hardwon.consolidators.writing.reconciling import reconcile, with_approvals
+from hardwon.consolidators.writing.reconciling import Conclusions, reconcile, with_approvals
 from hardwon.consolidators.writing.versions import Versions
-from hardwon.schemas.job import Job, JobFailure, JobResult, Survey
+from hardwon.schemas.job import Beliefs, Job, JobFailure, JobResult, Survey
 
 
 def consolidate(job: Job) -> JobResult:
-    numbered = fold_outcomes(job.rows, job.first_row)
-    episodes, rows = [episode for _, episode in numbered], job.first_row + len(job.rows)
-    runs = Runs(without_storms(numbered))
-    paths, held = Paths(runs), with_approvals(job.beliefs)
-    verdicts = mine(runs, held)
-    routines = find_routines(paths, held)
-    latest_event = max((episode.time or job.now for episode in episodes), default=job.now)
-    versions = Versions(job.key, job.now, latest_event)
-    beliefs = reconcile(job, paths, verdicts, routines, versions)
-    keep_experiences(episodes, beliefs, versions)
-    request = request_if_due(job, runs, beliefs)
-    if request:
-        beliefs.reflected_at = rows
-    survey = Survey(
-        rows=len(job.rows),
-        episodes=len(episodes),
-        retries=len(episodes) - len(runs),
-        with_steps=int((runs.steps.lengths > 0).sum()),
-        successes=int(runs.succeeded.sum()),
-        failures=int(runs.failed.sum()),
-        compared=verdicts.compared,
-        least_visible=verdicts.least_visible,
+    numbered, before = fold_outcomes(job.rows, job.first_row), job.knowledge
+    latest_event = max((episode.time or job.now for _, episode in numbered), default=job.now)
+    result = JobResult(
+        knowledge=before.model_copy(update={"inbox": [], "approvals": {}}),
+        survey=Survey(rows=len(job.rows)),
     )
-    watch = start_watch(paths, beliefs.live, rows)
-    return JobResult(
-        beliefs=beliefs, entries=versions.entries, survey=survey, request=request, watch=watch
-    )
+    groups: list[tuple[Beliefs, list[Numbered] | None]]
+    if job.key.topic is None:
+        groups = list(in_groups(numbered, result.knowledge))
+    else:
+        groups = [(before.groups[0] if before.groups else Beliefs(), numbered)]
+    result.knowledge.groups, result.knowledge.cited = [], {}
+    for beliefs, members in groups:
+        versions = Versions(job.key, beliefs.group, job.now, latest_event)
+        if members is None:
+            for belief in beliefs.live:
+                versions.withdraw(belief.memory, [], "regrouped", "its tasks joined other groups")
+        elif members:
+            _consolidate_group(job, beliefs, members, versions, result)
+        else:
+            result.knowledge.groups.append(beliefs)
+        result.entries += versions.entries
+    # A watch cannot tell which group a new episode is of.
+    result.watch = result.watch if len(result.knowledge.groups) == 1 else None
+    return result
+
+
+def _consolidate_group(
+    job: Job, before: Beliefs, numbered: list[Numbered], versions: Versions, result: JobResult
+) -> None:
+    """Add to the result what comes of one group. A stream with a topic is all one."""
+    episodes, runs = [episode for _, episode in numbered], Runs(without_storms(numbered))
+    paths, held = Paths(runs), with_approvals(before, job.knowledge.approvals)
+    hearing = Hearing(held, episodes, runs, versions)
+    hearing.hear(reply for reply in job.knowledge.inbox if reply.shown.group == before.number)
+    verdicts, observed = mine(runs, held), hearing.observations
+    concluded = Conclusions(verdicts, find_routines(paths, held), observed.live, observed.endings)
+    beliefs = reconcile(before, held, concluded, paths, job.policy, versions)
+    citing = [*(b.memory for b in beliefs.live), *map(versions.write, hearing.extracts.values())]
+    result.knowledge.cited |= keep_experiences(episodes, citing, job.knowledge.cited, versions)
+    result.knowledge.groups.append(beliefs)
+    result.proposals = dict(hearing.verdicts + Counter(result.proposals))
+    if job.policy.may_reflect:
+        result.requests += filter(None, [lesson_request(job, numbered, beliefs)])
+        result.is_unfinished |= would_ask_if_quiet(numbered, beliefs.reading)
+    if job.policy.may_extract:
+        result.requests += extraction_requests(job, numbered, beliefs)
+    result.watch = start_watch(paths, beliefs.live, job.first_row + len(job.rows))
+    groups = result.survey.groups | ({beliefs.group: len(episodes)} if beliefs.group else {})
+    if len(episodes) > result.survey.episodes:
+        result.survey = Survey(
+            rows=len(job.rows),
+            episodes=len(episodes),
+            retries=len(episodes) - len(runs),
+            with_steps=int((runs.steps.lengths > 0).sum()),
+            successes=int(runs.succeeded.sum()),
+            failures=int(runs.failed.sum()),
+            compared=verdicts.compared,
+            least_visible=verdicts.least_visible,
+        )
+    result.survey.groups = groups
 
 
 def consolidate_each(jobs: Sequence[Job]) -> list[JobResult | JobFailure]:

@@ -13,6 +13,7 @@ from hardwon.consolidators.judging.drift import is_turning
 from hardwon.consolidators.judging.findings import Finding, answer
 from hardwon.consolidators.judging.flips import Flip, harm_in
 from hardwon.consolidators.judging.precedents import Precedents
+from hardwon.consolidators.judging.proposals import telling_conditions
 from hardwon.consolidators.judging.review import review, second_chance
 from hardwon.consolidators.judging.screening import screen
 from hardwon.consolidators.judging.verdicts import Lesson, Verdicts, Withdrawal
@@ -42,7 +43,9 @@ def mine(runs: Runs, beliefs: Beliefs) -> Verdicts:
     if len(runs) < 2 * LEAST_RUNS and not any(belief.memory.rule for belief in beliefs.live):
         return Verdicts()
     verdicts, seen = Verdicts(), Behaviours(runs)
-    stream = _Stream(seen, Conditions(runs, seen), beliefs)
+    stream = _Stream(
+        seen, Conditions(runs, seen, telling_conditions(runs, beliefs.proposals)), beliefs
+    )
     held = [belief.rule.target for belief in beliefs.live if belief.memory.rule]
     shares = targets(runs)
     shares |= {target: _SHARE_OF_A_RARE_METRIC for target in held if target not in shares}

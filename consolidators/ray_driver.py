@@ -10,15 +10,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Event
 from urllib.parse import SplitResult, urlsplit
 
 from hardwon.consolidators.consolidate import consolidate_each
-from hardwon.consolidators.reflection import reflect
+from hardwon.consolidators.reflecting.client import ask
 from hardwon.schemas.errors import UnavailableError
-from hardwon.schemas.job import Job, JobFailure, ReflectionRequest, Results
+from hardwon.schemas.job import Job, Results
+from hardwon.schemas.reflection import Call, CallResult
 from hardwon.schemas.settings import Llm
-from hardwon.schemas.stream import Proposals
 
 NO_TPU = {"TPU": 0}
 """The resources of a node. Else it looks for one at the metadata address."""
@@ -38,13 +37,13 @@ _logger = logging.getLogger(__name__)
 class RayDriver:
     """Any thread may call it."""
 
-    def __init__(self, stop: Event) -> None:
+    def __init__(self) -> None:
         import ray
 
-        self._stop = stop
         self._consolidate = ray.remote(num_cpus=1)(_consolidate_on_a_node)
         # Waiting for an LLM holds no core, so a slow one does not keep jobs from running.
-        self._reflect = ray.remote(num_cpus=0)(reflect)
+        # A call that Ray repeated by itself would not have been paid for.
+        self._ask = ray.remote(num_cpus=0, max_retries=0)(ask)
         self._nodes: set[str] = set()
 
     def usual_slots(self) -> int:
@@ -73,23 +72,21 @@ class RayDriver:
             self._consolidate.remote(jobs).future().add_done_callback(relay)
         return done
 
-    def reflect_each(
-        self, requests: Sequence[ReflectionRequest], llm: Llm
-    ) -> list[Proposals | JobFailure]:
-        """It blocks until all have answered, or `stop` is set."""
-        import ray
+    def ask(self, call: Call, llm: Llm) -> Future[CallResult]:
+        """It does not block."""
+        done: Future[CallResult] = Future()
+
+        def relay(task: Future[CallResult]) -> None:
+            lost = CallResult(cause="its Ray task was lost")
+            done.set_result(lost if task.exception() else task.result())
 
         with _losses_named():
-            replies = [self._reflect.remote(request, llm) for request in requests]
-            while not self._stop.is_set():
-                _, unfinished = ray.wait(replies, num_returns=len(replies), timeout=0.5)
-                if not unfinished:
-                    return list(ray.get(replies))
-        raise UnavailableError("stopped while Ray tasks ran")
+            self._ask.remote(call, llm).future().add_done_callback(relay)
+        return done
 
 
 @contextmanager
-def connect(address: str | None, stop: Event | None = None) -> Iterator[RayDriver]:
+def connect(address: str | None) -> Iterator[RayDriver]:
     """Join a cluster, or start one of a single node. Call it from the main thread."""
     is_local = not address or _place_of(address).hostname in ("127.0.0.1", "localhost")
     os.environ.update(_ALWAYS | _LOCAL if is_local else _ALWAYS)
@@ -101,7 +98,7 @@ def connect(address: str | None, stop: Event | None = None) -> Iterator[RayDrive
             _join(address)
         else:
             _start(scratch)
-        yield RayDriver(stop or Event())
+        yield RayDriver()
     finally:
         ray.shutdown()
         shutil.rmtree(scratch, ignore_errors=True)

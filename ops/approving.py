@@ -48,8 +48,8 @@ def approve(settings: Settings, tenant: str, reference: str, approval: Approval)
 
 def _deliver_here(settings: Settings, consent: Consent) -> bool:
     with open_learner(settings, Tally()) as learner:
-        beliefs = learner.owner.stream(consent.key).beliefs
-        is_here = any(b.memory.id == consent.memory for b in (*beliefs.live, *beliefs.retired))
+        groups = learner.owner.stream(consent.key).knowledge.groups
+        is_here = any(b.memory.id == consent.memory for g in groups for b in (*g.live, *g.retired))
         learner.deliver([consent] if is_here else [])
     return is_here
 

@@ -2,44 +2,56 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from hardwon.consolidators import ray_driver
 from hardwon.consolidators.consolidate import consolidate_each
-from hardwon.consolidators.reflection import reflect_each
+from hardwon.consolidators.reflecting.client import ask
 from hardwon.consolidators.watching import observe
+from hardwon.ops.llm_line import Start, line_to
 from hardwon.ops.store import make_home, open_projection
-from hardwon.schemas.job import Consolidator, ReflectEach, in_this_thread
+from hardwon.schemas.job import Consolidator, in_this_thread
 from hardwon.schemas.settings import Settings
 from hardwon.schemas.stream import Delivery, Flush, Row, StreamKey
 from hardwon.schemas.tally import Tally
 from hardwon.sinks.ledger import Ledger, open_ledger
 from hardwon.sinks.projection import Projection
+from hardwon.streams.desk import Desk, Line
 from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.intake import Admitted
 from hardwon.streams.keeper import Stream
 from hardwon.streams.owner import Owner
 from hardwon.streams.packing import in_chunks, pack
-from hardwon.streams.replies import gather_replies
 from hardwon.streams.state import SqliteState
 from hardwon.streams.windows import Windows
 
 _STEP_BYTES = 4 << 20
+_WAIT_SECONDS = 0.1
 
 _logger = logging.getLogger(__name__)
 
 
-def learn(records: Iterable[Admitted], settings: Settings, tally: Tally) -> dict[StreamKey, Stream]:
-    """Add the records to the store, and return where each of their streams now stands."""
+class Learned(NamedTuple):
+    streams: dict[StreamKey, Stream]
+    """Where each stream that had records now stands."""
+    llm_waiting: int
+    has_llm_failed: bool
+
+
+def learn(records: Iterable[Admitted], settings: Settings, tally: Tally) -> Learned:
+    """Add the records to the store."""
     with open_learner(settings, tally) as learner:
         keys = learner.add(records)
         learner.deliver([Flush()])
-        return {key: learner.owner.stream(key) for key in keys}
+        learner.reflect()
+        streams, desk = {key: learner.owner.stream(key) for key in keys}, learner.desk
+        return Learned(streams, desk.waiting if desk else 0, desk is not None and desk.has_failed)
 
 
 @contextmanager
@@ -50,14 +62,17 @@ def open_learner(settings: Settings, tally: Tally) -> Iterator["Learner"]:
     with ExitStack() as stack:
         stack.enter_context(_sole_learner(home))
         ledger = stack.enter_context(open_ledger(home))
-        start, reflect, slots = in_this_thread(consolidate_each), reflect_each, 1
+        start, slots = in_this_thread(consolidate_each), 1
+        threads = ThreadPoolExecutor(settings.llm_concurrency)
+        stack.callback(threads.shutdown, wait=False)
+        start_call: Start = lambda call, llm: threads.submit(ask, call, llm)  # noqa: E731
         if settings.ray_address:
             driver = stack.enter_context(ray_driver.connect(settings.ray_address))
-            start, reflect = driver.start, driver.reflect_each
+            start, start_call = driver.start, driver.ask
             slots = settings.ray_tasks or driver.usual_slots()
-        ask = partial(reflect, llm=settings.llm) if settings.llm else None
+        line = line_to(settings.llm, start_call) if settings.llm else None
         consolidator = Consolidator(start, observe, settings.policy, slots)
-        learner = Learner(ledger, projection, consolidator, ask, tally)
+        learner = Learner(ledger, projection, consolidator, line, tally)
         yield learner
         learner.project()
     if tally["projected"]:
@@ -70,13 +85,14 @@ class Learner:
         ledger: Ledger,
         projection: Projection,
         consolidator: Consolidator,
-        ask: ReflectEach | None,
+        line: Line | None,
         tally: Tally,
     ) -> None:
-        self._ledger, self.projection, self._ask, self._tally = ledger, projection, ask, tally
+        self._ledger, self.projection, self._tally = ledger, projection, tally
         state = SqliteState(ledger.connection)
         self._windows = Windows(state)
         self.owner = Owner(state, Dispatcher(consolidator))
+        self.desk = Desk(state, line, tally) if line else None
 
     def add(self, records: Iterable[Admitted]) -> list[StreamKey]:
         """Run the jobs that the records trigger, and return their streams."""
@@ -89,11 +105,27 @@ class Learner:
 
     def deliver(self, deliveries: Iterable[Delivery]) -> None:
         with self._ledger.transaction():
-            output = self.owner.apply(deliveries, datetime.now(UTC))
-            self._ledger.append(output.entries)
+            self._apply(deliveries)
+
+    def reflect(self) -> None:
+        """Ask the LLM all that waits for it. What was mined can be recalled meanwhile."""
+        if self.desk and self.desk.waiting:
+            self.project()
+        while self.desk and not self.desk.is_settled:
+            with self._ledger.transaction():
+                self.desk.work(self._commit_replies, _WAIT_SECONDS)
+
+    def _commit_replies(self, replies: Sequence[Delivery]) -> None:
+        self._apply(replies)
+        self._ledger.connection.commit()
+
+    def _apply(self, deliveries: Iterable[Delivery]) -> None:
+        output = self.owner.apply(deliveries, datetime.now(UTC))
+        self._ledger.append(output.entries)
         self._tally.absorb(output.tally)
-        if output.requests and self._ask:
-            self.deliver(gather_replies(output.requests, self._ask, self._tally))
+        for request in output.requests:
+            assert self.desk is not None, "no job asks where there is no LLM"
+            self.desk.add(request)
 
     def project(self) -> None:
         self._tally.add("projected", self.projection.catch_up(self._ledger))

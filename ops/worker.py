@@ -7,6 +7,7 @@ from functools import partial
 
 from hardwon.consolidators import ray_driver
 from hardwon.consolidators.watching import observe
+from hardwon.ops.llm_line import line_to
 from hardwon.ops.metrics import serve_metrics
 from hardwon.ops.store import open_projection
 from hardwon.ops.supervisor import Supervisor
@@ -19,17 +20,21 @@ from hardwon.streams.kafka.cluster import Cluster
 from hardwon.streams.kafka.consolidate import run_consolidate
 from hardwon.streams.kafka.drain import drain
 from hardwon.streams.kafka.intake import run_intake
-from hardwon.streams.kafka.reflect import run_reflect
+from hardwon.streams.kafka.reflect import Reflector
 from hardwon.streams.kafka.sink import run_sink
 from hardwon.streams.kafka.window_process import run_window_process
 
 _RESTARTS_IN_A_DRAIN = 3
+_LINGER_SECONDS = 3
 
 _logger = logging.getLogger(__name__)
 
 
-def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tally:
-    """Run the roles asked for, or else all, until a signal or the end of the drain."""
+def work(settings: Settings, asked: Collection[str], until_drained: bool) -> tuple[Tally, bool]:
+    """Run the roles asked for, or else all, until a signal or the end of the drain.
+
+    Also return whether a request is left unanswered because the LLM failed.
+    """
     llm = settings.llm
     if "reflect" in asked and llm is None:
         raise UsageError("the reflect role needs HARDWON_LLM_BASE_URL and HARDWON_LLM_MODEL")
@@ -39,6 +44,7 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
     stop = supervisor.stop
     roles: dict[str, Callable[[], None]] = {}
     projection = open_projection(settings) if "sink" in names else None
+    reflector = None
     with ExitStack() as stack:
         if projection:
             projection.embed_missing()
@@ -55,20 +61,20 @@ def work(settings: Settings, asked: Collection[str], until_drained: bool) -> Tal
             period = 0 if until_drained else settings.period_seconds
             roles["window"] = partial(run_window_process, settings, idle, period, tally, stop)
         if "consolidate" in names or "reflect" in names:
-            ray = stack.enter_context(ray_driver.connect(settings.ray_address, stop))
+            ray = stack.enter_context(ray_driver.connect(settings.ray_address))
             if "consolidate" in names:
                 slots = settings.ray_tasks or ray.usual_slots()
                 consolidator = Consolidator(ray.start, observe, settings.policy, slots)
                 roles["consolidate"] = partial(run_consolidate, cluster, consolidator, tally, stop)
             if "reflect" in names and llm:
-                ask = partial(ray.reflect_each, llm=llm)
-                roles["reflect"] = partial(run_reflect, cluster, ask, tally, stop)
+                reflector = Reflector(cluster, line_to(llm, ray.ask, _LINGER_SECONDS), tally)
+                roles["reflect"] = partial(reflector.run, stop)
         if until_drained:
-            roles["drain"] = partial(drain, cluster, names, projection, stop)
+            roles["drain"] = partial(drain, cluster, names, projection, stop, reflector)
         supervisor.run(roles)
     if until_drained and supervisor.was_signalled:
         raise HardwonError("stopped before the drain was done; nothing is lost, so run it again")
-    return tally
+    return tally, reflector is not None and reflector.has_failed
 
 
 def _warn_of_a_second_ledger(settings: Settings) -> None:

@@ -52,6 +52,7 @@ def explain(collection: Collection, tenant: str, reference: str) -> Story:
         markers = list(map(marker_of, points.scroll(history | {"record": [MARKER]})))
         versions.sort(key=lambda version: version.version)
         sources = [id for version in [memory, *versions] for id in version.provenance.episodes]
+        sources += [memory.reason.quote.episode] if memory.reason else []
         cited = [experience_id(memory.stream.id, id) for id in dict.fromkeys(sources)]
         kept = points.scroll({**visible, "record": [LATEST], "id": cited})
         episodes = {payload["id"]: memory_of(payload).episode for payload in kept}
@@ -83,6 +84,7 @@ def reading_order(memory: Memory) -> tuple[object, ...]:
         memory.tenant,
         memory.topic or "",
         memory.team or "",
+        memory.group or "",
         get_args(Status).index(memory.status) if memory.status != "active" else -1,
         _READING_ORDER.get(memory.kind, len(_READING_ORDER)),
         (rule.target != SUCCESS, rule.target, rule.effect) if rule else (),

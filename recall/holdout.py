@@ -24,6 +24,7 @@ _BLANK = {
     "statement": "",
     "rule": None,
     "pitfall": None,
+    "reason": None,
     "evidence": Observed(),
     "provenance": Provenance(episodes=[]),
     "concepts": [],

@@ -7,10 +7,11 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from hardwon.schemas.memory import LedgerEntry, Memory
-from hardwon.schemas.rule import Rule
+from hardwon.schemas.memory import LedgerEntry, Link, Memory, Reason
+from hardwon.schemas.reflection import ReflectionRequest
+from hardwon.schemas.rule import Question, Rule
 from hardwon.schemas.stored import Stored
-from hardwon.schemas.stream import Approval, Proposal, Proposals, StreamKey, Trigger
+from hardwon.schemas.stream import Approval, Author, Reflection, StreamKey, Trigger
 
 
 class Procedure(BaseModel):
@@ -21,8 +22,16 @@ class Procedure(BaseModel):
     """The kinds of task that it is for, or None where it is for the whole topic."""
 
 
+class Observation(BaseModel):
+    """A lesson in an LLM's words."""
+
+    text: str
+    author: Author
+    seen: list[str] = []
+
+
 class Belief(BaseModel):
-    """The latest version of a rule, a counterpoint or a skill."""
+    """The latest version of a rule, an observed lesson, a counterpoint or a skill."""
 
     memory: Memory
     since: int = 0
@@ -30,6 +39,7 @@ class Belief(BaseModel):
     is_earned: bool = True
     """Whether the evidence has borne it out. Such a candidate only awaits approval."""
     procedure: Procedure | None = None
+    observation: Observation | None = None
 
     @property
     def rule(self) -> Rule:
@@ -37,22 +47,73 @@ class Belief(BaseModel):
         return self.memory.rule
 
 
-class Beliefs(BaseModel):
-    """What one job of a stream hands to the next."""
+class Proposal(BaseModel):
+    question: Question
+    author: Author
+    seen: list[str]
+    """The episodes that its author was shown, which cannot test it."""
 
-    live: list[Belief] = Field(default_factory=list)
+
+class Gloss(BaseModel):
+    """What an LLM has added to a memory, once it has passed its checks."""
+
+    author: Author
+    advice: str | None = None
+    wording: str | None = None
+    """In place of that advice, for as long as the memory gives it."""
+    reason: Reason | None = None
+    links: list[Link] = []
+
+
+class Reading(BaseModel):
+    """How far an LLM has been shown a group's episodes."""
+
+    row: int = 0
+    episodes: int = 0
+    looks: int = 0
+    words: list[int] = []
+    """Hashes of the words that were common in them, to tell news by."""
+    extracted_row: int = 0
+    extractions: int = 0
+
+
+class Beliefs(BaseModel):
+    """Of one group of like tasks. A stream with a topic has only one."""
+
+    number: int = 0
+    group: str | None = None
+    anchors: list[str] = []
+    """Some of its tasks, by which the next job knows it."""
+    live: list[Belief] = []
     """The active ones and the candidates."""
-    retired: list[Belief] = Field(default_factory=list)
+    retired: list[Belief] = []
     """Withdrawn lately. Each may yet return, or turn out to have reversed."""
     forgotten: int = 0
     """How many have left `retired`. It salts new ids, so that none is used twice."""
-    cited: dict[str, tuple[int, bool | None]] = Field(default_factory=dict)
-    """The version and the outcome of each episode that was written as an Experience."""
-    proposals: list[Proposal] = Field(default_factory=list)
-    approvals: dict[str, Approval] = Field(default_factory=dict)
-    """Those that the next job is to act on, by the memory's id."""
-    reflected_at: int = 0
-    """How many rows the stream had when an LLM was last asked."""
+    proposals: list[Proposal] = []
+    glosses: dict[str, Gloss] = {}
+    reading: Reading = Field(default_factory=Reading)
+
+
+Cited = dict[str, tuple[int, bool | None]]
+"""The version and the outcome of each episode that was written as an Experience."""
+
+
+class Knowledge(BaseModel):
+    """What one job of a stream hands to the next."""
+
+    groups: list[Beliefs] = []
+    groups_made: int = 0
+    cited: Cited = {}
+    approvals: dict[str, Approval] = {}
+    inbox: list[Reflection] = []
+    """These and the approvals are for the next job to act on."""
+    answered: list[str] = []
+    """The requests that were last answered, so that no answer is heard twice."""
+
+    @property
+    def live(self) -> list[Belief]:
+        return [belief for group in self.groups for belief in group.live]
 
     @property
     def active(self) -> list[Memory]:
@@ -89,6 +150,7 @@ class Watch(Stored):
 
 class Policy(BaseModel):
     may_reflect: bool = False
+    may_extract: bool = False
     requires_approval: bool = False
 
 
@@ -99,15 +161,8 @@ class Job(BaseModel):
     first_row: int
     """The number of the oldest row that is still kept."""
     rows: list[bytes]
-    beliefs: Beliefs
+    knowledge: Knowledge
     policy: Policy
-
-
-class ReflectionRequest(Stored):
-    key: StreamKey
-    prompt: str
-    sources: list[str]
-    """The episodes that the prompt quotes."""
 
 
 class Survey(BaseModel):
@@ -123,14 +178,20 @@ class Survey(BaseModel):
     compared: int = 0
     least_visible: float | None = None
     """The smallest difference in the chance of success that would have been believed."""
+    groups: dict[str, int] = {}
+    """The episodes of each, where there are several. The other counts are then the largest's."""
 
 
 class JobResult(BaseModel):
-    beliefs: Beliefs
-    entries: list[LedgerEntry]
+    knowledge: Knowledge
     survey: Survey
-    request: ReflectionRequest | None
+    entries: list[LedgerEntry] = []
+    requests: list[ReflectionRequest] = []
+    proposals: dict[str, int] = {}
+    """How many of an LLM's were taken, and how many were refused for each reason."""
     watch: Watch | None = None
+    is_unfinished: bool = False
+    """Whether a timer or a flush should start another job, even with no new row."""
 
 
 class JobFailure(BaseModel):
@@ -142,7 +203,6 @@ StartJobs = Callable[[Sequence[Job]], Future[Results]]
 """Runs some jobs as one task. It may block until they are done."""
 Observe = Callable[[Watch, Sequence[bytes]], int | None]
 """Moves a watch over some rows. If one surprises, it stops and says how many it took."""
-ReflectEach = Callable[[Sequence[ReflectionRequest]], list[Proposals | JobFailure]]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.rule import Rule, StepPredicate
 from hardwon.schemas.stored import Stored, content_id, omitted
-from hardwon.schemas.stream import Approval, StreamKey
+from hardwon.schemas.stream import Approval, Author, StreamKey
 
 Kind = Literal["model", "skill", "counterpoint", "fact", "decision", "experience"]
 Status = Literal["candidate", "active", "superseded", "retracted"]
@@ -119,15 +119,55 @@ class Skill(BaseModel):
     """Steps and costs an episode, against the runs of those tasks that went another way."""
 
 
+LinkType = Literal[
+    "correlates_with", "causes", "distinct_from", "exception_to", "supersedes", "contradicts"
+]
+
+
 class Link(BaseModel):
-    type: Literal["correlates_with", "causes", "distinct_from", "exception_to", "supersedes"]
+    type: LinkType
     to: str
     """A memory's id, or a concept."""
 
 
+class Quote(BaseModel, frozen=True):
+    episode: str
+    text: str
+
+
+class Reason(BaseModel):
+    """Why a rule holds, as an LLM read it in one episode. It is not tested."""
+
+    text: str
+    quote: Quote
+
+
+class Fact(BaseModel):
+    subject: str
+    attribute: str
+    value: Any
+
+
+class Decision(BaseModel):
+    subject: str
+    verdict: str
+    reason: str | None = None
+    revisit_when: str | None = None
+
+
 class Provenance(BaseModel):
     episodes: list[str]
+    quotes: list[Quote] | None = omitted()
     proposed_by: str | None = omitted()
+    edited_by: str | None = omitted()
+    """The model behind its wording, its reason or a link."""
+    prompt_version: int | None = omitted()
+
+    @classmethod
+    def of(cls, author: Author | None) -> "Provenance":
+        if author is None:
+            return cls(episodes=[])
+        return cls(episodes=[], proposed_by=author.model, prompt_version=author.prompt_version)
 
 
 class Memory(Stored):
@@ -141,6 +181,8 @@ class Memory(Stored):
     team: str | None
     visibility: Literal["tenant", "team"]
     topic: str | None
+    group: str | None = omitted()
+    """Among episodes with no topic, the group of like tasks that it is about."""
     statement: str
     rule: Rule | None
     evidence: Evidence | Observed
@@ -154,6 +196,9 @@ class Memory(Stored):
     doubt: str | None = omitted()
     """Why a candidate is not active."""
     approval: Approval | None = omitted()
+    reason: Reason | None = omitted()
+    fact: Fact | None = omitted()
+    decision: Decision | None = omitted()
     pitfall: Pitfall | None = omitted()
     sides: list[Claim] | None = omitted()
     skill: Skill | None = omitted()

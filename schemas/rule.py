@@ -102,6 +102,11 @@ class TaskPredicate(_Predicate):
     contains: str | None = omitted()
 
 
+class TextPredicate(_Predicate):
+    type: Literal["text"] = "text"
+    contains: str
+
+
 class AgentPredicate(_Predicate):
     type: Literal["agent"] = "agent"
     equals: str
@@ -126,6 +131,7 @@ Predicate = Annotated[
     | ResultPredicate
     | ContextPredicate
     | TaskPredicate
+    | TextPredicate
     | AgentPredicate
     | NotPredicate
     | UnknownPredicate,

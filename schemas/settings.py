@@ -25,6 +25,9 @@ def _http_url(url: str) -> str:
     return url
 
 
+Provider = Literal["openai", "anthropic"]
+
+_ANTHROPIC = "https://api.anthropic.com"
 _Upper = BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name)
 _Url = Annotated[str, AfterValidator(_http_url)]
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -77,10 +80,18 @@ class KafkaSettings(BaseSettings):
 
 
 class Llm(BaseModel):
+    """The `llm_*` settings."""
+
+    provider: Provider
     base_url: str
     model: str
     api_key: SecretStr | None
     timeout_seconds: float
+    reply_tokens: int
+    concurrency: int
+    requests_per_minute: int
+    daily_tokens: int
+    tenant_daily_tokens: int
 
 
 class Settings(KafkaSettings):
@@ -93,10 +104,17 @@ class Settings(KafkaSettings):
     keywords_only: bool = False
     ray_address: str | None = None
     ray_tasks: int | None = Field(default=None, ge=1, le=1024)
+    llm_provider: Provider = "openai"
     llm_base_url: _Url | None = None
     llm_model: str | None = None
     llm_api_key: SecretStr | None = None
     llm_timeout_seconds: float = Field(default=60, gt=0, le=600)
+    llm_reply_tokens: int = Field(default=2_000, ge=100, le=100_000)
+    llm_concurrency: int = Field(default=4, ge=1, le=64)
+    llm_requests_per_minute: int = Field(default=60, ge=1, le=100_000)
+    llm_daily_tokens: int = Field(default=5_000_000, ge=0)
+    llm_tenant_daily_tokens: int = Field(default=1_000_000, ge=0)
+    llm_extract: bool = False
     require_approval: bool = False
     holdout: float = Field(default=0, ge=0, le=0.5)
     idle_seconds: _Seconds = 60
@@ -107,21 +125,28 @@ class Settings(KafkaSettings):
 
     @property
     def llm(self) -> Llm | None:
-        if not (self.llm_base_url and self.llm_model):
+        if not self.llm_model:
             return None
-        return Llm(
-            base_url=self.llm_base_url,
-            model=self.llm_model,
-            api_key=self.llm_api_key,
-            timeout_seconds=self.llm_timeout_seconds,
-        )
+        given = {
+            name.removeprefix("llm_"): value for name, value in self if name.startswith("llm_")
+        }
+        return Llm.model_validate(given | {"base_url": self.llm_base_url or _ANTHROPIC})
 
     @property
     def policy(self) -> Policy:
-        return Policy(may_reflect=self.llm is not None, requires_approval=self.require_approval)
+        return Policy(
+            may_reflect=self.llm is not None,
+            may_extract=self.llm_extract,
+            requires_approval=self.require_approval,
+        )
 
     @model_validator(mode="after")
     def _llm_is_whole(self) -> Self:
-        if bool(self.llm_base_url) != bool(self.llm_model):
-            raise ValueError("llm_base_url and llm_model go together")
+        has_a_server = bool(self.llm_base_url) or self.llm_provider == "anthropic"
+        if has_a_server != bool(self.llm_model):
+            raise ValueError(
+                "llm_model goes together with llm_base_url, or with llm_provider anthropic"
+            )
+        if self.llm_extract and not self.llm_model:
+            raise ValueError("llm_extract needs an LLM")
         return self

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from pydantic import BaseModel
 
+from hardwon.schemas.answer import Answer
 from hardwon.schemas.episode import DEFAULT_TENANT
 from hardwon.schemas.kept import Kept
-from hardwon.schemas.rule import Question
 from hardwon.schemas.stored import Stored, content_id
 
 Trigger = Literal["count", "idle", "period", "flush", "surprise", "proposal", "approval"]
@@ -64,21 +64,35 @@ class Flush(Stored):
     type: Literal["flush"] = "flush"
 
 
-class Proposal(BaseModel):
-    question: Question
+class Author(BaseModel):
     model: str
+    prompt_version: int
 
 
-class Proposals(Stored):
-    """An LLM's reply, on its way back to the stream that asked."""
+class Shown(BaseModel):
+    """What a request showed to an LLM, by id. An answer names memories by their places."""
 
-    type: Literal["proposals"] = "proposals"
+    group: int
+    episodes: list[str]
+    memories: list[str] = []
+
+    def memory(self, place: int) -> str | None:
+        return self.memories[place] if 0 <= place < len(self.memories) else None
+
+
+class Reflection(Stored):
+    """An LLM's answer, on its way back to the stream that asked."""
+
+    type: Literal["reflection"] = "reflection"
     key: StreamKey
-    proposals: list[Proposal]
+    request: str
+    shown: Shown
+    author: Author
+    answer: Answer
 
     @property
-    def trigger(self) -> Trigger | None:
-        return "proposal" if self.proposals else None
+    def trigger(self) -> Trigger:
+        return "proposal"
 
 
 class Approval(BaseModel):
@@ -99,4 +113,4 @@ class Consent(Stored):
         return "approval"
 
 
-Delivery = Batch | Flush | Proposals | Consent
+Delivery = Batch | Flush | Reflection | Consent

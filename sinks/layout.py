@@ -41,7 +41,7 @@ def latest_payload(memory: Memory) -> Payload:
         "topic": memory.topic,
         "grade": memory.evidence.grade,
         "statement": memory.statement,
-        "stream": memory.stream.id,
+        "stream": memory.stream.id + (f"/{memory.group}" if memory.group else ""),
     }
 
 
@@ -57,7 +57,9 @@ def searchable_text(memory: Memory) -> str:
             *([memory.pitfall] if memory.pitfall else []),
         ]
         terms = dict.fromkeys(term for part in parts for term in _terms(part.model_dump()))
-        return f"{memory.topic or ''}: {', '.join(terms)}"
+        return f"{memory.topic or memory.group or ''}: {', '.join(terms)}"
+    if memory.kind == "model":
+        return memory.statement.rpartition(": ")[0]
     return (memory.episode and (memory.episode.task or memory.episode.text)) or memory.statement
 
 

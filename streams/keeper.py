@@ -8,18 +8,18 @@ from datetime import datetime
 from pydantic import Field
 
 from hardwon.schemas.job import (
-    Beliefs,
     Consolidator,
     Job,
     JobFailure,
     JobResult,
-    ReflectionRequest,
+    Knowledge,
     Survey,
     Watch,
 )
 from hardwon.schemas.memory import LedgerEntry, Marker
+from hardwon.schemas.reflection import ReflectionRequest
 from hardwon.schemas.stored import Stored
-from hardwon.schemas.stream import Batch, Consent, Proposals, Row, StreamKey, Trigger
+from hardwon.schemas.stream import Batch, Consent, Reflection, Row, StreamKey, Trigger
 from hardwon.schemas.tally import Tally
 from hardwon.streams.dedup import SeenByStream
 from hardwon.streams.evidence import Evidence
@@ -27,22 +27,23 @@ from hardwon.streams.state import ListableState
 
 _HORIZON = 1_000_000
 _MOST_CACHED_BYTES = 32 << 20
-_MOST_PROPOSALS = 64
+_MOST_UNHEARD = 32
+_MOST_ANSWERED = 256
 
 _logger = logging.getLogger(__name__)
 
-Input = Batch | Proposals | Consent
+Input = Batch | Reflection | Consent
 
 
 class Stream(Stored):
     """Where the last job left a stream."""
 
-    beliefs: Beliefs = Field(default_factory=Beliefs)
+    knowledge: Knowledge = Field(default_factory=Knowledge)
     survey: Survey = Field(default_factory=Survey)
 
 
 class _Waiting(Stored):
-    """Marks a stream that has input which no job has seen."""
+    """Marks a stream that has input which no job has seen, or whose last job left work."""
 
     key: StreamKey
     is_surprised: bool = False
@@ -82,8 +83,8 @@ class Keeper:
         key, rest = given.key, None
         if isinstance(given, Batch):
             is_news, rest = self._add_rows(given)
-        elif isinstance(given, Proposals):
-            is_news = self._add_proposals(given)
+        elif isinstance(given, Reflection):
+            is_news = self._add_reflection(given)
         else:
             is_news = self._add_approval(given)
         stored = self._state.get(f"waiting/{key.id}")
@@ -97,14 +98,14 @@ class Keeper:
 
     def job(self, key: StreamKey, trigger: Trigger, now: datetime) -> Job:
         first_row, rows = Evidence(self._state, key).read()
-        beliefs, policy = self.stream(key).beliefs, self._consolidator.policy
+        knowledge, policy = self.stream(key).knowledge, self._consolidator.policy
         return Job(
             key=key,
             trigger=trigger,
             now=now,
             first_row=first_row,
             rows=rows,
-            beliefs=beliefs,
+            knowledge=knowledge,
             policy=policy,
         )
 
@@ -116,12 +117,15 @@ class Keeper:
             _logger.error("a job failed (%s), and its episodes are kept: %s", key, result.cause)
             self._state.put(f"waiting/{key.id}", _Waiting(key=key).to_bytes())
             return
-        stream = Stream(beliefs=result.beliefs, survey=result.survey)
+        stream = Stream(knowledge=result.knowledge, survey=result.survey)
         self._state.put(f"stream/{key.id}", stream.to_bytes())
-        self._state.put(f"waiting/{key.id}", None)
+        waiting = _Waiting(key=key).to_bytes() if result.is_unfinished else None
+        self._state.put(f"waiting/{key.id}", waiting)
         self._renew_watch(key, trigger, result.watch)
         output.entries += result.entries
-        output.requests += [result.request] if result.request else []
+        output.requests += result.requests
+        for verdict, count in result.proposals.items():
+            output.tally.add("proposals", count, label=verdict)
         for entry in result.entries:
             if isinstance(entry.record, Marker):
                 output.tally.add("markers", label=entry.record.reason)
@@ -155,22 +159,22 @@ class Keeper:
 
     def _add_approval(self, consent: Consent) -> bool:
         stream = self.stream(consent.key)
-        memories = (belief.memory for belief in stream.beliefs.live)
+        memories = (belief.memory for belief in stream.knowledge.live)
         if not any(m.id == consent.memory and m.status == "candidate" for m in memories):
             return False
-        stream.beliefs.approvals[consent.memory] = consent.approval
+        stream.knowledge.approvals[consent.memory] = consent.approval
         self._state.put(f"stream/{consent.key.id}", stream.to_bytes())
         return True
 
-    def _add_proposals(self, reply: Proposals) -> bool:
+    def _add_reflection(self, reply: Reflection) -> bool:
         stream = self.stream(reply.key)
-        held = stream.beliefs.proposals
-        asked = {proposal.question for proposal in held}
-        new = [proposal for proposal in reply.proposals if proposal.question not in asked]
-        if new:
-            stream.beliefs.proposals = (held + new)[-_MOST_PROPOSALS:]
-            self._state.put(f"stream/{reply.key.id}", stream.to_bytes())
-        return bool(new)
+        known = stream.knowledge
+        if reply.request in known.answered:
+            return False
+        known.inbox = [*known.inbox, reply][-_MOST_UNHEARD:]
+        known.answered = [*known.answered, reply.request][-_MOST_ANSWERED:]
+        self._state.put(f"stream/{reply.key.id}", stream.to_bytes())
+        return True
 
     def _renew_watch(self, key: StreamKey, trigger: Trigger, new: Watch | None) -> None:
         """A surprise that has changed nothing yet goes on building up."""

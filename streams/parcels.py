@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack
 from pydantic import Field, TypeAdapter
 
 from hardwon.schemas.stored import unversioned, versioned
-from hardwon.schemas.stream import Batch, Consent, Delivery, Flush, Proposals, Row
+from hardwon.schemas.stream import Batch, Consent, Delivery, Flush, Reflection, Row
 
 
 class Sealed(Struct, array_like=True):
@@ -26,8 +26,8 @@ class Sealed(Struct, array_like=True):
 
 _SEALED = msgpack.Decoder(Sealed)
 _CONTENTS = msgpack.Decoder(dict[int, bytes])
-_WORD: TypeAdapter[Flush | Proposals | Consent] = TypeAdapter(
-    Annotated[Flush | Proposals | Consent, Field(discriminator="type")]
+_WORD: TypeAdapter[Flush | Reflection | Consent] = TypeAdapter(
+    Annotated[Flush | Reflection | Consent, Field(discriminator="type")]
 )
 
 

@@ -66,7 +66,7 @@ class Windows:
             forwarded.append(Batch(key, taken, "count" if len(taken) == room else None))
             if len(taken) == room:
                 self._open.pop(key, None)
-            elif self._idle or self._period:
+            if self._idle or self._period:
                 self._open.setdefault(key, _Open(now, now)).last_row_at = now
         return forwarded
 

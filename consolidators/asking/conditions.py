@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -40,7 +40,7 @@ _ENOUGH_FOR_AN_ORDER = 1_000
 
 
 class Conditions:
-    def __init__(self, runs: Runs, seen: Behaviours) -> None:
+    def __init__(self, runs: Runs, seen: Behaviours, proposed: Iterable[Predicate]) -> None:
         self._runs = runs
         # Each kind has its share of any budget for false conditions. The likeliest come first.
         kinds: list[tuple[float, Iterator[Predicate]]] = [
@@ -49,6 +49,7 @@ class Conditions:
             (0.07, self._task_words()),
             (0.06, self._task_ids()),
             (0.07, self._agents()),
+            (0.2, (c for c in dict.fromkeys(proposed) if c not in self.all)),
         ]
         self.all: list[Predicate] = []
         shares: list[float] = []

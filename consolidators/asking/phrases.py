@@ -19,7 +19,7 @@ TELLING_LENGTH = 24
 """Up to this length, a longer phrase tells a reader more."""
 
 # Alone, these say that there was prose, but not what about.
-_FUNCTION_WORDS = frozenset(
+FUNCTION_WORDS = frozenset(
     """a about all also an and any are as at be been but by can could did do does for from had has
     have he her here his how i if in into is it its me more my no not of on or our out she so some
     than that the their them then there these they this to was we were what when which who will
@@ -42,7 +42,7 @@ def words(text: str) -> Iterator[str]:
     """Each word and each pair of adjacent words, as they stand in the text."""
     parts, previous, was_content = iter(_TOKEN.split(text)), "", False
     for gap, word in zip(parts, parts, strict=False):
-        is_content = word not in _FUNCTION_WORDS
+        is_content = word not in FUNCTION_WORDS
         if is_content and len(word) > 2:
             yield word
         if gap == " " and previous and (is_content or was_content):
@@ -63,7 +63,7 @@ def error_fragments(message: str) -> Iterator[str]:
         fragment = stretch.strip(" \t\r.:;,!?=-_*#^~")
         if len(fragment) > _LONGEST_PHRASE:
             fragment = fragment[:_LONGEST_PHRASE].rsplit(" ", 1)[0]
-        if len(fragment) > 2 and fragment not in _FUNCTION_WORDS:
+        if len(fragment) > 2 and fragment not in FUNCTION_WORDS:
             yield fragment
 
 
@@ -92,7 +92,7 @@ def recurring(
         half
         for pair in found
         for half in (
-            pair.split() if " " in pair and _FUNCTION_WORDS.isdisjoint(pair.split()) else []
+            pair.split() if " " in pair and FUNCTION_WORDS.isdisjoint(pair.split()) else []
         )
         if len(texts[pair]) >= 0.9 * len(texts.get(half, ()))
     }

@@ -75,13 +75,17 @@ class Finding:
 
 
 def answers(
-    comparisons: Comparisons, questions: Iterable[Question], since: int = 0
+    comparisons: Comparisons,
+    questions: Iterable[Question],
+    since: int = 0,
+    only: Mask | None = None,
 ) -> Iterator[Finding]:
     """Answer those questions that have enough like runs on both sides."""
     cases = comparisons.cases
     by_comparison: defaultdict[Comparison, list[tuple[Question, Mask]]] = defaultdict(list)
     for question in questions:
         among, taken = cases.population(question, since), cases.taken(question)
+        among = among if only is None else among & only
         if comparisons.has_both_sides(among, taken):
             by_comparison[comparisons.among(among)].append((question, among & taken))
     for comparison, asked in by_comparison.items():

@@ -27,6 +27,7 @@ _BUDGET = 0.5
 _STAYING_FIT = 1.5
 _VERIFIED = 4
 _ROUGH_MARGIN = 3
+_ROUNDING = 0.05
 _FAINT = 0.35
 _LEAST_ROOM = 0.35
 _SURE_Z = 2.5
@@ -81,6 +82,7 @@ def hidden_in(
     parts = _scan(finding, conditions)
     bars = bar - np.log(conditions.shares / 2)
     margins = strength_of(parts.effects, parts.errors) - bars
+    margins[0] += _ROUNDING  # Of two ways to name the same runs, `when` is the plainer.
     gaps = (parts.effects - parts.effects[::-1]) / np.hypot(*parts.errors)
     for sign in (1, -1):
         if margins.max() < -_ROUGH_MARGIN or (sign == finding.rule.sign and finding.clears(bar)):

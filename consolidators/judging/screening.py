@@ -11,6 +11,7 @@ from hardwon.consolidators.judging.comparison import Comparisons
 from hardwon.consolidators.judging.estimate import bar_for, least_visible
 from hardwon.consolidators.judging.findings import Finding, answer, answers
 from hardwon.consolidators.judging.flips import Flip, flip_in
+from hardwon.consolidators.judging.proposals import on_unseen_runs
 from hardwon.schemas.job import Beliefs
 from hardwon.schemas.rule import SCORE, SUCCESS, Question
 
@@ -67,10 +68,10 @@ def screen(
             screened.passed += scoping.hidden_in(finding, conditions, bar)
             if target in (SUCCESS, SCORE) and (flip := flip_in(finding, bar / 2, bar / 2)):
                 screened.flips.append(flip)
-    # The LLM saw outcomes before it proposed, so its few rules count as picked from all that were.
-    proposed = [p.question for p in beliefs.proposals if p.question.target == target]
-    findings = list(_answers(comparisons, proposed, turns))
-    sort(findings, bar_for(screened.compared + len(findings), _PROPOSAL_SHARE * budget))
+    bar = bar_for(len(beliefs.proposals), _PROPOSAL_SHARE * budget)
+    for finding in on_unseen_runs(comparisons, beliefs.proposals, turns):
+        screened.passed += [(finding, bar)] if finding.clears(bar) else []
+        screened.flips += [flip] if (flip := flip_in(finding, bar / 2, bar / 2)) else []
     screened.passed.sort(key=lambda pair: pair[1] - pair[0].estimate.strength)
     screened.flips.sort(key=lambda flip: -flip.strength)
     return screened

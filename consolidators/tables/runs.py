@@ -20,10 +20,13 @@ from hardwon.schemas.rule import (
     Question,
     ResultPredicate,
     TaskPredicate,
+    TextPredicate,
 )
 
 NEVER = 1 << 30
 _MOST_CONTEXT_KEYS = 30
+
+_OfTheRun = ContextPredicate | TaskPredicate | AgentPredicate | TextPredicate
 
 
 class CannotEvaluateError(Exception):
@@ -71,6 +74,17 @@ class Runs:
     @cached_property
     def task_texts(self) -> Column:
         return Column([episode.task for episode in self.episodes])
+
+    def other_than(self, ids: Iterable[str]) -> Mask:
+        return ~np.isin(self._ids, np.array([hash(id) for id in ids], dtype=np.int64))
+
+    @cached_property
+    def _ids(self) -> Positions:
+        return np.array([hash(episode.id) for episode in self.episodes], dtype=np.int64)
+
+    @cached_property
+    def _texts(self) -> Column:
+        return Column([episode.text for episode in self.episodes])
 
     @cached_property
     def _task_ids(self) -> Column:
@@ -133,17 +147,19 @@ class Runs:
             return self.first(predicate.before) < self.last(predicate.after)
         if isinstance(predicate, NotPredicate):
             return ~self.holds(predicate.of, before)
-        if not isinstance(predicate, ContextPredicate | TaskPredicate | AgentPredicate):
+        if not isinstance(predicate, _OfTheRun):
             raise CannotEvaluateError(predicate.type)
         if predicate not in self._masks:
-            self._masks[predicate] = self._known_beforehand(predicate)
+            self._masks[predicate] = self._matching(predicate)
         return self._masks[predicate]
 
-    def _known_beforehand(self, given: ContextPredicate | TaskPredicate | AgentPredicate) -> Mask:
+    def _matching(self, given: _OfTheRun) -> Mask:
         if isinstance(given, ContextPredicate):
             return marked(self.context(given.key).accepted_by(given), len(self))
         if isinstance(given, AgentPredicate):
             return marked(self._agent_names.equal_to(given.equals), len(self))
+        if isinstance(given, TextPredicate):
+            return marked(self._texts.containing(given.contains), len(self))
         if given.id is not None:
             return marked(self._task_ids.equal_to(given.id), len(self))
         return marked(self.task_texts.containing(given.contains or ""), len(self))

@@ -65,7 +65,8 @@ def _outline(episode: KeptEpisode) -> int:
 def _way(episode: KeptEpisode) -> int:
     """The same for two runs that differ only in counters, times, request ids and replies."""
     steps = [(step.action, step.error is None) for step in episode.steps]
-    details = _COUNTERS.sub("", repr([episode.context, *(step.args for step in episode.steps)]))
+    given = [episode.context, episode.text, *(step.args for step in episode.steps)]
+    details = _COUNTERS.sub("", repr(given))
     return hash((*steps, details, episode.success))
 
 

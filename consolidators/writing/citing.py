@@ -6,9 +6,9 @@ from hardwon.consolidators.judging.findings import Finding
 from hardwon.consolidators.tables.columns import Mask, distinct
 from hardwon.consolidators.writing.versions import Versions
 from hardwon.consolidators.writing.wording import state_experience
-from hardwon.schemas.job import Beliefs
+from hardwon.schemas.job import Cited
 from hardwon.schemas.kept import KeptEpisode, in_full
-from hardwon.schemas.memory import Observed, Provenance, experience_id
+from hardwon.schemas.memory import Memory, Observed, Provenance, experience_id
 
 
 def cite(finding: Finding, already: Collection[str], most: int) -> list[str]:
@@ -30,10 +30,13 @@ def _sample(finding: Finding, among: Mask, already: Collection[str], most: int) 
     return [ids[run] for run in sorted(ranked[:most])]
 
 
-def keep_experiences(episodes: Sequence[KeptEpisode], beliefs: Beliefs, versions: Versions) -> None:
+def keep_experiences(
+    episodes: Sequence[KeptEpisode], memories: Sequence[Memory], written: Cited, versions: Versions
+) -> Cited:
     """Write each newly cited episode, and a new version of any whose outcome was corrected."""
-    wanted = {id for belief in beliefs.live for id in belief.memory.provenance.episodes}
-    written, beliefs.cited = beliefs.cited, {}
+    wanted = {id for memory in memories for id in memory.provenance.episodes}
+    wanted |= {memory.reason.quote.episode for memory in memories if memory.reason}
+    cited: Cited = {}
     for episode in episodes:
         if episode.id is None or (episode.id not in wanted and episode.id not in written):
             continue
@@ -52,4 +55,5 @@ def keep_experiences(episodes: Sequence[KeptEpisode], beliefs: Beliefs, versions
             version = versions.write(
                 draft, version, "outcome_corrected", "a later outcome arrived"
             ).version
-        beliefs.cited[episode.id] = version, episode.success
+        cited[episode.id] = version, episode.success
+    return cited

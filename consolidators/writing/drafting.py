@@ -21,7 +21,7 @@ from hardwon.consolidators.writing.versions import Versions
 from hardwon.schemas.job import Belief, Beliefs
 from hardwon.schemas.kept import KeptEpisode
 from hardwon.schemas.memory import Claim, Observed, Pitfall, Provenance
-from hardwon.schemas.rule import SCORE, SUCCESS, Rule, StepPredicate
+from hardwon.schemas.rule import SCORE, SUCCESS, Question, Rule, StepPredicate
 from hardwon.schemas.stored import content_id
 
 _CITED = 8
@@ -52,14 +52,8 @@ class Drafter:
             evidence.usage = trial.usage
             if trial.confirms(did_before=old is not None and old.memory.evidence.grade == "trial"):
                 evidence.grade = "trial"
-        proposers = (
-            p.model for p in self._before.proposals if p.question.identity == rule.identity
-        )
-        was = (
-            old.memory.provenance
-            if old
-            else Provenance(episodes=[], proposed_by=next(proposers, None))
-        )
+        authors = (p.author for p in self._before.proposals if _had_a_part(p.question, rule))
+        was = old.memory.provenance if old else Provenance.of(next(authors, None))
         cited = cite(finding, was.episodes, _CITED_BRIEFLY if lesson.doubt else _CITED)
         memory = self._versions.draft(
             id=memory_id,
@@ -128,9 +122,8 @@ class Drafter:
         before, salt = self._before, 0
         used = self._taken | {belief.memory.id for belief in (*before.live, *before.retired)}
         # A rule that has since gained a condition still has the id that it would have without.
-        while (
-            fresh := content_id(self._versions.key.id, *content, before.forgotten, salt)
-        ) in used:
+        group = self._versions.key.id + (f"/{before.number}" if before.number else "")
+        while (fresh := content_id(group, *content, before.forgotten, salt)) in used:
             salt += 1
         memory_id = old.memory.id if old else fresh
         self._taken.add(memory_id)
@@ -138,6 +131,11 @@ class Drafter:
 
     def _start(self, old: Belief | None, episodes: Iterable[KeptEpisode]) -> datetime:
         return old.memory.valid_from if old else min(e.time or self._versions.now for e in episodes)
+
+
+def _had_a_part(proposed: Question, rule: Rule) -> bool:
+    conditions = {*proposed.conditions, *proposed.unless}
+    return proposed.gist == rule.gist and conditions <= {*rule.when, *rule.unless}
 
 
 def _episodes(finding: Finding) -> list[KeptEpisode]:

@@ -14,6 +14,7 @@ from hardwon.schemas.rule import (
     ResultPredicate,
     StepPredicate,
     TaskPredicate,
+    TextPredicate,
     ValuePredicate,
     as_text,
     leaves,
@@ -66,6 +67,8 @@ def concepts_in(predicate: Predicate) -> Iterator[str]:
             yield f"argument:{leaf.action}.{leaf.arg}"
         elif isinstance(leaf, ErrorPredicate) and leaf.contains:
             yield f"error:{leaf.contains.lower()}"
+        elif isinstance(leaf, TextPredicate):
+            yield f"phrase:{leaf.contains}"
         elif isinstance(leaf, ContextPredicate):
             yield f"context:{leaf.key}"
         elif isinstance(leaf, AgentPredicate):

@@ -1,8 +1,9 @@
 """Turns what a job concluded into new versions and markers, and into the next job's beliefs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from hardwon.consolidators.judging.verdicts import Verdicts
 from hardwon.consolidators.skills.convergence import Routines
@@ -11,8 +12,10 @@ from hardwon.consolidators.tables.runs import Runs
 from hardwon.consolidators.writing.drafting import Drafter
 from hardwon.consolidators.writing.linking import links_of
 from hardwon.consolidators.writing.versions import Versions
-from hardwon.schemas.job import Belief, Beliefs, Job
+from hardwon.consolidators.writing.wording import advice_in
+from hardwon.schemas.job import Belief, Beliefs, Gloss, Policy
 from hardwon.schemas.memory import Memory
+from hardwon.schemas.stream import Approval
 
 _MOST_RETIRED = 50
 _MOST_SUPERSEDED = 10
@@ -20,15 +23,22 @@ AWAITING_APPROVAL = "it awaits a person's approval"
 
 
 @dataclass(frozen=True)
-class _Ending:
+class Ending:
     reason: str
     detail: str
     heir: Belief | None = None
     since: int | None = None
 
 
-def with_approvals(beliefs: Beliefs) -> Beliefs:
-    """A candidate that a person has approved is held like any rule that has earned its place."""
+class Conclusions(NamedTuple):
+    verdicts: Verdicts
+    routines: Routines
+    observed: dict[str, Belief]
+    no_longer_observed: dict[str, Ending]
+
+
+def with_approvals(beliefs: Beliefs, approvals: Mapping[str, Approval]) -> Beliefs:
+    """A copy, in which a candidate that a person has approved is held like any earned rule."""
     live = [
         belief.model_copy(
             update={
@@ -36,29 +46,38 @@ def with_approvals(beliefs: Beliefs) -> Beliefs:
                 "memory": belief.memory.model_copy(update={"approval": word}),
             }
         )
-        if (word := beliefs.approvals.get(belief.memory.id))
+        if (word := approvals.get(belief.memory.id))
         else belief
         for belief in beliefs.live
     ]
-    return beliefs.model_copy(update={"live": live, "approvals": {}})
+    own = {"live": live, "glosses": dict(beliefs.glosses), "reading": beliefs.reading.model_copy()}
+    return beliefs.model_copy(update=own)
 
 
 def reconcile(
-    job: Job, paths: Paths, verdicts: Verdicts, routines: Routines, versions: Versions
+    stored: Beliefs,
+    before: Beliefs,
+    conclusions: Conclusions,
+    paths: Paths,
+    policy: Policy,
+    versions: Versions,
 ) -> Beliefs:
-    before = with_approvals(job.beliefs)
-    drafts, endings = _conclusions(before, paths, verdicts, routines, versions)
+    """`before` is what was `stored`, with the words of people and LLMs that have come since."""
+    drafts, endings = _drafts(before, conclusions, paths, versions)
     earlier = {belief.memory.id: belief.memory for belief in (*before.retired, *before.live)}
     for draft in drafts:
-        _set_standing(draft, earlier.get(draft.memory.id), job.policy.requires_approval)
+        _set_standing(draft, earlier.get(draft.memory.id), policy.requires_approval)
     active = [draft.memory for draft in drafts if draft.memory.status == "active"]
-    written = {b.memory.id: b.memory for b in (*job.beliefs.retired, *job.beliefs.live)}
+    written = {b.memory.id: b.memory for b in (*stored.retired, *stored.live)}
     for draft in drafts:
         old = written.get(draft.memory.id)
         superseded = [link.to for link in (old.links if old else []) if link.type == "supersedes"]
         superseded += [id for id, ending in endings.items() if ending.heir is draft]
         superseded = list(dict.fromkeys(superseded))[-_MOST_SUPERSEDED:]
         draft.memory.links = links_of(draft.memory, active, superseded)
+        draft.memory.group = versions.group
+        if gloss := before.glosses.get(draft.memory.id):
+            _apply(gloss, draft.memory, active)
         draft.memory = _write_if_changed(draft.memory, old, versions)
     live_ids = {draft.memory.id for draft in drafts}
     retired = [
@@ -70,20 +89,22 @@ def reconcile(
     retired.sort(key=lambda belief: belief.is_earned)
     forgotten = before.forgotten + max(0, len(retired) - _MOST_RETIRED)
     update = {"live": drafts, "retired": retired[-_MOST_RETIRED:], "forgotten": forgotten}
-    return before.model_copy(update=update)
+    glosses = {id: gloss for id, gloss in before.glosses.items() if id in live_ids}
+    return before.model_copy(update=update | {"glosses": glosses})
 
 
-def _conclusions(
-    before: Beliefs, paths: Paths, verdicts: Verdicts, routines: Routines, versions: Versions
-) -> tuple[list[Belief], dict[str, _Ending]]:
+def _drafts(
+    before: Beliefs, conclusions: Conclusions, paths: Paths, versions: Versions
+) -> tuple[list[Belief], dict[str, Ending]]:
     """What is to be live after this job, and why each of the others is not."""
+    verdicts, routines, observed, no_longer_observed = conclusions
     ended = {*verdicts.withdrawn, *routines.failing, *routines.abandoned}
     drafter = Drafter(before, versions, [b for b in before.live if b.memory.id in ended])
     drafted: dict[object, Belief] = {lesson: drafter.rule(lesson) for lesson in verdicts.lessons}
     drafted |= {flip: drafter.counterpoint(flip) for flip in verdicts.flips}
     drafted |= {r: skill for r in routines.sound if (skill := drafter.skill(paths, r))}
-    endings = dict(_endings(verdicts, routines, drafted))
-    drafts = list(drafted.values())
+    endings = dict(_endings(verdicts, routines, drafted)) | no_longer_observed
+    drafts = [*drafted.values(), *observed.values()]
     settled = {*endings, *(draft.memory.id for draft in drafts)}
     for belief in before.live:
         if belief.memory.id in settled:
@@ -91,24 +112,24 @@ def _conclusions(
         if belief.is_earned and belief.memory.kind != "counterpoint":
             drafts.append(belief.model_copy(deep=True))
         else:
-            endings[belief.memory.id] = _Ending("unsupported", "later episodes did not bear it out")
+            endings[belief.memory.id] = Ending("unsupported", "later episodes did not bear it out")
     return drafts, endings
 
 
 def _endings(
     verdicts: Verdicts, routines: Routines, drafted: dict[object, Belief]
-) -> Iterator[tuple[str, _Ending]]:
+) -> Iterator[tuple[str, Ending]]:
     for id, why in verdicts.withdrawn.items():
-        yield id, _Ending(why.reason, why.detail, drafted.get(why.heir), why.since)
+        yield id, Ending(why.reason, why.detail, drafted.get(why.heir), why.since)
     for lesson in verdicts.lessons:
         if old := lesson.reverses:
             heir = drafted[lesson]
-            yield old.memory.id, _Ending("reversed", heir.memory.statement, heir, old.since)
+            yield old.memory.id, Ending("reversed", heir.memory.statement, heir, old.since)
     for id, row in routines.failing.items():
-        yield id, _Ending("failing", "the latest runs that follow it fail", since=row)
+        yield id, Ending("failing", "the latest runs that follow it fail", since=row)
     for id, routine in routines.abandoned.items():
         reason = "subsumed" if routine in drafted else "unsupported"
-        yield id, _Ending(reason, "successful runs now go another way", drafted.get(routine))
+        yield id, Ending(reason, "successful runs now go another way", drafted.get(routine))
 
 
 def _set_standing(draft: Belief, old: Memory | None, requires_approval: bool) -> None:
@@ -118,6 +139,16 @@ def _set_standing(draft: Belief, old: Memory | None, requires_approval: bool) ->
     if draft.is_earned:
         memory.doubt = AWAITING_APPROVAL if requires_approval and not is_cleared else None
     memory.status = "candidate" if memory.doubt else "active"
+
+
+def _apply(gloss: Gloss, memory: Memory, active: list[Memory]) -> None:
+    if gloss.wording and gloss.advice and advice_in(memory) == gloss.advice:
+        memory.statement = gloss.wording + memory.statement.removeprefix(gloss.advice)
+    offered = {link.to: link for link in gloss.links if any(m.id == link.to for m in active)}
+    memory.links = [*(link for link in memory.links if link.to not in offered), *offered.values()]
+    memory.reason = gloss.reason
+    edited = {"edited_by": gloss.author.model, "prompt_version": gloss.author.prompt_version}
+    memory.provenance = memory.provenance.model_copy(update=edited)
 
 
 def _write_if_changed(draft: Memory, old: Memory | None, versions: Versions) -> Memory:
@@ -138,11 +169,15 @@ def _change(old: Memory, new: Memory) -> tuple[str, str]:
     if old.rule and new.rule and old.rule != new.rule:
         is_narrower = {*new.rule.when, *new.rule.unless} - {*old.rule.when, *old.rule.unless}
         return "narrowed" if is_narrower else "widened", new.statement
-    is_same = (old.evidence, old.skill, old.provenance) == (new.evidence, new.skill, new.provenance)
-    return ("relinked", "its neighbours changed") if is_same else ("more_evidence", new.statement)
+    grounds = [(memory.evidence, memory.skill, memory.provenance.episodes) for memory in (old, new)]
+    if grounds[0] != grounds[1]:
+        return "more_evidence", new.statement
+    if (old.statement, old.reason) != (new.statement, new.reason):
+        return "reworded", new.statement
+    return "relinked", "its neighbours changed"
 
 
-def _end(belief: Belief, ending: _Ending | None, runs: Runs, versions: Versions) -> Belief:
+def _end(belief: Belief, ending: Ending | None, runs: Runs, versions: Versions) -> Belief:
     if ending is None:
         return belief
     heirs = [ending.heir.memory.id] if ending.heir else []

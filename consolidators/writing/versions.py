@@ -8,8 +8,11 @@ from hardwon.schemas.stream import StreamKey
 
 
 class Versions:
-    def __init__(self, key: StreamKey, now: datetime, latest_event: datetime) -> None:
+    def __init__(
+        self, key: StreamKey, group: str | None, now: datetime, latest_event: datetime
+    ) -> None:
         self.key = key
+        self.group = group
         self.now = now
         self.latest_event = latest_event
         self.entries: list[LedgerEntry] = []
@@ -23,6 +26,7 @@ class Versions:
             team=self.key.team,
             visibility="team" if self.key.team else "tenant",
             topic=self.key.topic,
+            group=self.group,
             recorded_at=self.now,
             **fields,
         )

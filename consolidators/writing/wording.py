@@ -2,7 +2,7 @@
 
 from hardwon.consolidators.writing.naming import code, name_condition, name_event, quote
 from hardwon.schemas.kept import KeptEpisode
-from hardwon.schemas.memory import Claim, Evidence, Pitfall, Skill, SkillStep
+from hardwon.schemas.memory import Claim, Evidence, Memory, Pitfall, Skill, SkillStep
 from hardwon.schemas.rule import (
     SCORE,
     STEP_ERROR,
@@ -13,6 +13,7 @@ from hardwon.schemas.rule import (
     OrderPredicate,
     Rule,
     StepPredicate,
+    TextPredicate,
     is_a_cost,
 )
 
@@ -39,6 +40,13 @@ def state_rule(
         statement += f" The other way worked in {pitfall.switched.successes:,} of the "
         statement += f"{pitfall.switched.episodes:,} runs that switched to it."
     return statement
+
+
+def advice_in(memory: Memory) -> str | None:
+    """A rule's statement, up to its figures."""
+    if not (memory.rule and isinstance(memory.evidence, Evidence)):
+        return None
+    return memory.statement.rpartition(f": {_figures(memory.rule.target, memory.evidence)}")[0]
 
 
 def state_claim(rule: Rule, evidence: Evidence, example: str | None) -> str:
@@ -100,6 +108,10 @@ def _advice(rule: Rule) -> str:
         advice += quote(behaviour.contains)
     elif isinstance(behaviour, Event):
         advice = f"{verb} {_beside(behaviour, premises[0] if premises else None)}"
+    elif isinstance(behaviour, TextPredicate):
+        advice = (
+            f"{'do' if helps else 'avoid'} what other runs describe as {quote(behaviour.contains)}"
+        )
     else:
         advice = f"{verb} a run in which {name_condition(behaviour)}"
     return "".join(f"in {name_event(premise)}, " for premise in premises) + advice

@@ -9,11 +9,11 @@ from unittest.mock import patch
 
 from hardwon.ops import cli
 from hardwon.streams.dedup import Seen
-from hardwon.streams.kafka.partition import Partition
+from hardwon.streams.kafka.journal import Journal
 
 _REMOVALS: dict[str, AbstractContextManager[object]] = {
     "dedup": patch.object(Seen, "sift", lambda _, rows, tally: list(rows)),
-    "restore": patch.object(Partition, "restore", lambda _, key, value: None),
+    "restore": patch.object(Journal, "restore", lambda _, key, value: None),
 }
 
 if __name__ == "__main__":

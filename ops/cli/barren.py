@@ -14,7 +14,7 @@ _USUAL_EFFECT = 0.2
 def reasons_for_nothing(streams: Mapping[StreamKey, Stream]) -> dict[StreamKey, str]:
     """For each stream in which nothing has earned belief, the largest first."""
     barren = {
-        k: s.survey for k, s in streams.items() if not any(b.is_earned for b in s.beliefs.live)
+        k: s.survey for k, s in streams.items() if not any(b.is_earned for b in s.knowledge.live)
     }
     return {key: _why_nothing(barren[key]) for key in sorted(barren, key=lambda k: -barren[k].rows)}
 
@@ -33,7 +33,10 @@ def _reason(survey: Survey) -> str:
     if not survey.episodes:
         return "only outcomes so far. Each needs its episode's tenant, team, visibility and topic."
     if not survey.with_steps:
-        return f"{counted(survey.episodes, 'episode')}, none with `steps`. Record what agents did."
+        return (
+            f"{counted(survey.episodes, 'episode')}, none with `steps`. Record what agents did. "
+            "Only an LLM reads `text`."
+        )
     if not judged:
         return (
             f"{counted(survey.episodes, 'episode')}, none with `outcome.success`, and no step "

@@ -73,12 +73,12 @@ def worker(
     settings, as_json = begin(
         context, shared, kafka_bootstrap=kafka_bootstrap, metrics_port=metrics_port
     )
-    tally = work(settings, {name.value for name in role or []}, drain)
+    tally, has_llm_failed = work(settings, {name.value for name in role or []}, drain)
     if as_json:
         terminal.print_json(tally.totals())
     else:
         views.show_tally(tally, "Records through this worker")
-    if drain and (tally["rejected"] or tally["job_failures"] or tally["llm_failures"]):
+    if drain and (tally["rejected"] or tally["job_failures"] or has_llm_failed):
         raise typer.Exit(1)
 
 

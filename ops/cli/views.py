@@ -23,13 +23,16 @@ _VERDICT_STYLES = {"confirmed": "green", "contradicted": "red", "other_sign": "y
 
 
 def show_memories(memories: Iterable[Memory], most_skills: int | None = None) -> None:
-    for stream, of_stream in groupby(memories, key=lambda memory: memory.stream):
-        _heading(str(stream))
+    for (stream, group), of_stream in groupby(memories, key=lambda m: (m.stream, m.group)):
+        _heading(f"{stream}, tasks about {group}" if group else str(stream))
         skills = 0
         for memory in of_stream:
             skills += memory.kind == "skill"
             if memory.kind != "skill" or most_skills is None or skills <= most_skills:
-                _item(_bullet(memory), plain(memory.statement), plain(_details(memory), "dim"))
+                why = [plain(f"Why, says an LLM: {memory.reason.text}")] if memory.reason else []
+                _item(
+                    _bullet(memory), plain(memory.statement), *why, plain(_details(memory), "dim")
+                )
         if most_skills is not None and skills > most_skills:
             more = counted(skills - most_skills, "more skill")
             _item(Text("→"), Text(f"and {more}: hardwon list --all --kind skill"))
@@ -53,7 +56,12 @@ def show_tally(tally: Tally, opening: str) -> None:
         parts.append(f"{tally['trimmed']:,} trimmed")
     line = f"{opening}: {', '.join(parts)}."
     if tally["llm_calls"]:
-        line += f" {counted(tally['llm_calls'], 'LLM call')}, {tally['llm_failures']:,} failed."
+        line += f" {counted(tally['llm_calls'], 'LLM call')}, {tally['llm_failures']:,} failed;"
+        line += f" {tally['llm_prompt_tokens']:,} tokens in, {tally['llm_reply_tokens']:,} out."
+    if verdicts := tally.by_label("proposals"):
+        refused = ", ".join(f"{n:,} {why}" for why, n in sorted(verdicts.items()) if why != "taken")
+        line += f" {counted(verdicts.get('taken', 0), 'proposal')} taken up"
+        line += f"; refused: {refused}." if refused else "."
     out.print(line)
 
 
@@ -70,6 +78,11 @@ def show_story(story: "Story") -> None:
     if approval := story.memory.approval:
         _heading("approved")
         _item(Text(" "), plain(f"by {approval.by}: {approval.reason}"))
+    reason = story.memory.reason
+    if quotes := [*(story.memory.provenance.quotes or []), *([reason.quote] if reason else [])]:
+        _heading("quotes")
+    for quote in quotes:
+        _item(Text("·"), plain(quote.text), plain(quote.episode, "dim"))
     _heading("history")
     markers = {marker.version: marker for marker in story.markers}
     history = Table(box=None, header_style="dim")
@@ -157,6 +170,8 @@ def _details(memory: Memory) -> str:
         parts.append(f"episode {memory.episode.id}")
     else:
         parts.append("withheld at random" if memory.withheld else memory.kind)
+    if model := memory.provenance.proposed_by:
+        parts.append(f"proposed by {model}")
     return " · ".join([*parts, f"{memory.id}@{memory.version}"])
 
 

@@ -39,8 +39,9 @@ def learn(
         from hardwon.ops.cli.barren import reasons_for_nothing
         from hardwon.recall.browse import reading_order
 
-        streams = learning.learn(inputs.records(on_progress), settings, inputs.tally)
-    live = [belief.memory for stream in streams.values() for belief in stream.beliefs.live]
+        learned = learning.learn(inputs.records(on_progress), settings, inputs.tally)
+    streams = learned.streams
+    live = [belief.memory for stream in streams.values() for belief in stream.knowledge.live]
     live.sort(key=reading_order)
     barren = reasons_for_nothing(streams)
     if as_json:
@@ -48,12 +49,23 @@ def learn(
             if memory.status == "active":
                 terminal.print_json(memory)
         why = [key._asdict() | {"why": reason} for key, reason in barren.items()]
-        terminal.print_json(inputs.tally.totals() | {"no_lesson": why[:_MOST_REASONS]})
+        groups = [
+            {"tenant": key.tenant, "team": key.team, "group": name, "episodes": episodes}
+            for key, stream in streams.items()
+            for name, episodes in stream.survey.groups.items()
+        ]
+        more = {"llm_waiting": learned.llm_waiting, "groups": groups}
+        terminal.print_json(inputs.tally.totals() | more | {"no_lesson": why[:_MOST_REASONS]})
     else:
         views.show_tally(inputs.tally, f"Read {terminal.counted(inputs.tally['read'], 'record')}")
         views.show_memories(live, _MOST_SKILLS_SHOWN)
         views.show_barren(barren)
-    if inputs.is_faulty or inputs.tally["job_failures"] or inputs.tally["llm_failures"]:
+    if learned.llm_waiting:
+        waiting = terminal.counted(learned.llm_waiting, "request")
+        terminal.complain(
+            "warning", f"the LLM has yet to answer {waiting}; a later `learn` asks again"
+        )
+    if inputs.is_faulty or inputs.tally["job_failures"] or learned.has_llm_failed:
         raise typer.Exit(1)
 
 

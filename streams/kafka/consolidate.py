@@ -9,6 +9,7 @@ from hardwon.schemas.job import Consolidator
 from hardwon.schemas.tally import Tally
 from hardwon.streams.dispatcher import Dispatcher
 from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.journal import Journal
 from hardwon.streams.kafka.partition import Partition
 from hardwon.streams.kafka.reader import Reader, decode
 from hardwon.streams.parcels import read_deliveries
@@ -52,10 +53,11 @@ class _Holdings:
         for number in partitions:
             self._held[number] = Partition(self._cluster, number, self._dispatcher, self._resources)
         # 1. Fence each earlier owner. This also aborts whatever it had begun.
-        list(self._pool.map(Partition.fence, self._held.values()))
+        journals = {number: held.journal for number, held in self._held.items()}
+        list(self._pool.map(Journal.fence, journals.values()))
         # 2. Only now is the state final, and so are the offsets that the reader looks up next.
         for message in self._cluster.read_all(self._cluster.topics.state, partitions):
-            self._held[message.partition() or 0].restore(message.key() or b"", message.value())
+            journals[message.partition() or 0].restore(message.key() or b"", message.value())
 
     def step(self, reader: Reader, tally: Tally) -> None:
         # 3. Work on the caches alone, outside any transaction, which must stay short.

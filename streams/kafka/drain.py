@@ -5,12 +5,19 @@ from threading import Event
 
 from hardwon.schemas.stream import Flush
 from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.reflect import Reflector
 from hardwon.streams.kafka.sink import Index, sink_group
 
 _POLL_SECONDS = 0.2
 
 
-def drain(cluster: Cluster, roles: Collection[str], index: Index | None, stop: Event) -> None:
+def drain(
+    cluster: Cluster,
+    roles: Collection[str],
+    index: Index | None,
+    stop: Event,
+    reflector: Reflector | None = None,
+) -> None:
     topics = cluster.topics
 
     def work_off(role: str, topic: str, group: Callable[[], str] | None = None) -> None:
@@ -29,11 +36,9 @@ def drain(cluster: Cluster, roles: Collection[str], index: Index | None, stop: E
                 sender.send(topics.jobs, None, Flush().to_bytes(), partition=partition)
             sender.flush()
     work_off("consolidate", topics.jobs)
-    # The job that tests a reply may ask again, if its stream has doubled meanwhile.
-    asked = None
-    while "reflect" in roles and not stop.is_set() and asked != cluster.ends(topics.reflections):
-        asked = cluster.ends(topics.reflections)
-        work_off("reflect", topics.reflections)
-        work_off("consolidate", topics.jobs)
+    work_off("reflect", topics.reflections)
+    while reflector and not reflector.is_settled and not stop.is_set():
+        stop.wait(_POLL_SECONDS)
+    work_off("consolidate", topics.jobs)
     if index:
         work_off("sink", topics.ledger, lambda: sink_group(cluster, index.identity()))

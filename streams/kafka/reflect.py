@@ -1,30 +1,82 @@
-"""The `reflect` role: asks the LLM, and sends each reply back to its stream as ordinary input."""
+"""The `reflect` role: asks the LLM, and sends each reply back to its stream as ordinary input.
 
+All requests go to one partition, so one worker holds the budgets and the rate limit, and any
+others stand by.
+"""
+
+from contextlib import ExitStack, closing
 from threading import Event
 
-from hardwon.schemas.job import ReflectEach, ReflectionRequest
+from confluent_kafka import TopicPartition
+
+from hardwon.schemas.reflection import ReflectionRequest
+from hardwon.schemas.stream import Reflection
 from hardwon.schemas.tally import Tally
+from hardwon.streams.desk import Desk, Line
 from hardwon.streams.kafka.cluster import Cluster
+from hardwon.streams.kafka.journal import Journal
 from hardwon.streams.kafka.reader import Reader, decode
-from hardwon.streams.replies import gather_replies
+from hardwon.streams.kafka.topics import DESK_PARTITION
 
-_MOST_AT_ONCE = 4
+_MOST_AT_ONCE = 200
+_WAIT_SECONDS = 0.2
 
 
-def run_reflect(cluster: Cluster, reflect_each: ReflectEach, tally: Tally, stop: Event) -> None:
-    topics = cluster.topics
-    with (
-        Reader(cluster, topics.group("reflect"), topics.reflections) as reader,
-        cluster.sender() as sender,
-    ):
-        while not stop.is_set():
-            taken = reader.take(_MOST_AT_ONCE)
-            requests = [
-                decode(ReflectionRequest.model_validate_json, message.value(), topics.reflections)
-                for message in taken.messages
-            ]
-            for reply in gather_replies(requests, reflect_each, tally) if requests else []:
-                partition = reply.key.partition(cluster.partitions)
-                sender.send(topics.jobs, reply.key.id, reply.to_bytes(), partition=partition)
-            sender.flush()
-            reader.commit(taken)
+class Reflector:
+    def __init__(self, cluster: Cluster, line: Line, tally: Tally) -> None:
+        self._cluster, self._line, self._tally = cluster, line, tally
+        self._resources = ExitStack()
+        self._seat: tuple[Journal, Desk] | None = None
+        self.is_settled = False
+        """Whether it has nothing to wait for, of the requests whose offsets it has committed."""
+        self.has_failed = False
+
+    def run(self, stop: Event) -> None:
+        """An error ends this call. Call it again to start from the last commit."""
+        topics = self._cluster.topics
+        group = topics.group("reflect")
+        with (
+            closing(self),
+            Reader(self._cluster, group, topics.reflections, self._take_over, self.close) as reader,
+        ):
+            while not stop.is_set():
+                self._step(reader)
+
+    def close(self) -> None:
+        self._seat, self.is_settled = None, False
+        self._resources.close()
+
+    def _take_over(self, partitions: list[int]) -> None:
+        self.close()
+        self.is_settled = DESK_PARTITION not in partitions
+        if not self.is_settled:
+            topic = self._cluster.topics.reflect_state
+            journal = Journal(self._cluster, topic, DESK_PARTITION, "desk", self._resources)
+            journal.fence()
+            for message in self._cluster.read_all(topic, [DESK_PARTITION]):
+                journal.restore(message.key() or b"", message.value())
+            self._seat = journal, Desk(journal.state, self._line, self._tally)
+
+    def _step(self, reader: Reader) -> None:
+        cluster, topics = self._cluster, self._cluster.topics
+        taken = reader.take(_MOST_AT_ONCE, 0 if self._seat else _WAIT_SECONDS)
+        if self._seat is None:
+            return
+        journal, desk = self._seat
+        for message in taken.messages:
+            self.is_settled = False
+            desk.add(
+                decode(ReflectionRequest.model_validate_json, message.value(), message.topic())
+            )
+        done = [TopicPartition(topics.reflections, *place) for place in taken.offsets.items()]
+
+        def commit(replies: list[Reflection]) -> None:
+            if done or replies or journal.state.changed_bytes:
+                with journal.transaction(done, reader.consumer.consumer_group_metadata()) as sender:
+                    for reply in replies:
+                        partition = reply.key.partition(cluster.partitions)
+                        sender.send(topics.jobs, None, reply.to_bytes(), partition=partition)
+                done.clear()
+
+        desk.work(commit, _WAIT_SECONDS)
+        self.is_settled, self.has_failed = desk.is_settled, desk.has_failed

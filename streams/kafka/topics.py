@@ -1,6 +1,7 @@
 """The topics and consumer groups of one installation, all under one prefix."""
 
 LARGEST_MESSAGE = 8 << 20
+DESK_PARTITION = 0
 
 _STATE_SEGMENT_BYTES = 32 << 20
 
@@ -15,10 +16,17 @@ class Topics:
         self.jobs = f"{prefix}jobs"
         self.state = f"{prefix}state"
         self.reflections = f"{prefix}reflections"
+        self.reflect_state = f"{prefix}reflect-state"
         self.ledger = f"{prefix}ledger"
         # A stream has the same partition in each of these, so their count must never change.
         self.keyed = [self.batches, self.window_state, self.jobs, self.state, self.ledger]
-        self.all = [*self.keyed, self.reflections, self.episodes, self.dead_letters]
+        self.all = [
+            *self.keyed,
+            self.reflections,
+            self.reflect_state,
+            self.episodes,
+            self.dead_letters,
+        ]
 
     def config(self, topic: str) -> dict[str, str]:
         # Only closed segments are compacted, and a new owner reads all that has not been.
@@ -26,6 +34,7 @@ class Topics:
         own = {
             self.window_state: state,
             self.state: state,
+            self.reflect_state: state,
             self.ledger: {"cleanup.policy": "compact"},
             self.dead_letters: {"cleanup.policy": "compact,delete"},
         }

@@ -54,7 +54,7 @@ def test_a_job_whose_owner_was_replaced_in_the_middle_of_it_finishes_once(cluste
         membership = outsider.consumer_group_metadata()
         sleeper, heir = (Partition(cluster, 0, dispatcher, stack) for _ in range(2))
         for owner in (sleeper, heir):
-            owner.fence()
+            owner.journal.fence()
             owner.owner.accept([batch])
             owner.read_to = 1
         while dispatcher.is_busy:

@@ -33,7 +33,7 @@ def test_a_drain_gives_the_very_memories_that_learn_does(
 
     drained = start_worker("--drain").finish()
 
-    assert drained | {"no_lesson": []} == learned
+    assert drained | {"llm_waiting": 0, "groups": [], "no_lesson": []} == learned
     assert len(expected := memories("--home", tmp_path / "embedded")) == 4
     assert memories() == expected
     shutil.rmtree(home / "qdrant")
@@ -123,9 +123,29 @@ def test_a_drain_waits_for_the_llm(kafka, hardwon, jsonl, start_worker, llm):
     llm.propose(VERIFY_IN_EU)
     llm.delay = 2
     hardwon("publish", jsonl(fleet_beyond_mining(198)))
-    assert start_worker("--drain").finish()["llm_calls"] == 2
+    assert start_worker("--drain").finish()["llm_calls"] == len(llm.requests) > 0
     lesson, _ = hardwon("list", "--json").lines
     assert lesson["rule"]["when"][0] == {"type": "context", "key": "region", "equals": "eu"}
+
+
+def test_ten_episodes_in_a_run_of_429s_are_read_once_the_llm_is_back_and_after_a_crash(
+    kafka, hardwon, jsonl, start_worker, llm, monkeypatch
+):
+    said = "It pays to convert timestamps to UTC"
+    llm.propose(lessons=[{"statement": "Convert timestamps to UTC", "quotes": [said]}])
+    llm.status = 429
+    monkeypatch.setenv("HARDWON_IDLE_SECONDS", "1")
+    hardwon("publish", jsonl({"text": f"{said}, says desk {desk}."} for desk in "abcdefghij"))
+    worker = start_worker()
+    worker.wait_until(lambda: worker.metric("llm_failures") >= 4, "a parked request's next try")
+    worker.kill()
+    llm.status = 200
+
+    heir = start_worker("--role", "reflect", "--role", "consolidate", "--role", "sink")
+
+    (lesson,) = heir.wait_until(lambda: hardwon("list", "--json").lines, "the lesson")
+    assert len(lesson["provenance"]["episodes"]) == 10
+    assert heir.stop()["llm_calls"] == 1
 
 
 def test_publish_names_bad_lines_and_sends_the_rest(cluster, hardwon, jsonl):

@@ -39,7 +39,7 @@ class Jobs:
         return [
             JobFailure(cause="broken")
             if job.key.topic in self.failing
-            else JobResult(beliefs=job.beliefs, entries=[], survey=Survey(), request=None)
+            else JobResult(knowledge=job.knowledge, survey=Survey())
             for job in jobs
         ]
 

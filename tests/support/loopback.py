@@ -9,17 +9,23 @@ from threading import Thread
 
 @contextmanager
 def serve(answer):
-    """`answer(method, path, headers, body)` returns a status and a body. Yields the URL."""
+    """`answer(method, path, headers, body)` returns a status, a body and perhaps headers.
+
+    Yields the URL.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
-            status, reply = answer(self.command, self.path.partition("?")[0], self.headers, body)
+            path = self.path.partition("?")[0]
+            status, reply, *more = answer(self.command, path, self.headers, body)
             content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             with suppress(ConnectionError):
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(content)))
+                for header in more[0].items() if more else []:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(content)
 

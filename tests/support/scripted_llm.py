@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server that says what it is told to."""
+"""A server that speaks as OpenAI's or Anthropic's does, and says what it is told to."""
 
 import json
 import time
@@ -19,30 +19,75 @@ VERIFY_IN_EU = {
 @dataclass
 class ScriptedLlm:
     url: str = ""
-    content: str = '{"rules": []}'
+    content: str = "{}"
+    reader: object = None
+    """If set, it takes each topic of a prompt, and gives the lists to reply about that."""
     raw: object = None
     """If set, the whole body, in place of a completion."""
     status: int = 200
+    statuses: list = field(default_factory=list)
+    """Those of the next requests, before `status` applies."""
+    headers: dict = field(default_factory=dict)
     delay: float = 0
     requests: list = field(default_factory=list)
     keys: list = field(default_factory=list)
+    times: list = field(default_factory=list)
+    prompt_tokens: int = 0
+    """Three bytes of the whole request each, which is more than a real tokenizer counts."""
 
-    def propose(self, *rules):
-        self.content = json.dumps({"rules": rules})
+    def propose(self, *rules, **more):
+        self.reader = lambda topic: {"rules": rules} | more
+
+    @property
+    def topics(self):
+        """Those of each request."""
+        return [json.loads(body["messages"][-1]["content"])["topics"] for body in self.requests]
 
     def answer(self, method, path, headers, body):
         self.requests.append(body)
-        self.keys.append(headers["Authorization"])
+        self.keys.append(headers["Authorization"] or headers["x-api-key"])
+        self.times.append(time.monotonic())
+        tokens = len(json.dumps(body, ensure_ascii=False).encode()) // 3
+        self.prompt_tokens += tokens
+        status = self.statuses.pop(0) if self.statuses else self.status
         time.sleep(self.delay)
-        message = {"role": "assistant", "content": self.content}
-        completion = {
-            "id": "reply",
-            "object": "chat.completion",
-            "created": 1,
-            "model": body["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-        }
-        return self.status, completion if self.raw is None else self.raw
+        wrap = _as_anthropic if path == "/v1/messages" else _as_openai
+        reply = wrap(body, self._content(body), tokens) if self.raw is None else self.raw
+        return status, reply, self.headers
+
+    def _content(self, body):
+        if self.reader is None:
+            return self.content
+        lists = {}
+        for topic in json.loads(body["messages"][-1]["content"])["topics"]:
+            for name, items in self.reader(topic).items():
+                lists.setdefault(name, []).extend({"topic": topic["topic"]} | i for i in items)
+        return json.dumps(lists)
+
+
+def _as_openai(body, content, tokens):
+    message = {"role": "assistant", "content": content}
+    return {
+        "id": "reply",
+        "object": "chat.completion",
+        "created": 1,
+        "model": body["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10},
+    }
+
+
+def _as_anthropic(body, content, tokens):
+    name = body["tool_choice"]["name"]
+    return {
+        "id": "reply",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "content": [{"type": "tool_use", "id": "use", "name": name, "input": json.loads(content)}],
+        "stop_reason": "tool_use",
+        "usage": {"input_tokens": tokens, "output_tokens": 10},
+    }
 
 
 @contextmanager

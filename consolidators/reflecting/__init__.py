@@ -1,0 +1,1 @@
+"""What an LLM is shown, and what is made of its answers. It proposes; it never decides."""

@@ -1,0 +1,102 @@
+"""Takes an LLM's answers into one group's beliefs, each proposal only if it passes its check."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from hardwon.consolidators.reflecting.extracting import extracted
+from hardwon.consolidators.reflecting.glossing import link_from, note_on
+from hardwon.consolidators.reflecting.grounding import RefusedError, Sources
+from hardwon.consolidators.reflecting.observations import Observations
+from hardwon.consolidators.reflecting.questioning import question_of
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.consolidators.writing.versions import Versions
+from hardwon.schemas.answer import (
+    ProposedDecision,
+    ProposedFact,
+    ProposedLink,
+    ProposedNote,
+    ProposedRule,
+)
+from hardwon.schemas.job import Beliefs, Gloss, Proposal
+from hardwon.schemas.kept import KeptEpisode
+from hardwon.schemas.memory import Memory
+from hardwon.schemas.stream import Reflection
+
+_MOST_PROPOSALS = 64
+
+
+class Hearing:
+    """It changes the beliefs' proposals and glosses in place."""
+
+    def __init__(
+        self, beliefs: Beliefs, episodes: Sequence[KeptEpisode], runs: Runs, versions: Versions
+    ) -> None:
+        self._beliefs, self._runs, self._versions = beliefs, runs, versions
+        self._episodes = {episode.id: episode for episode in episodes if episode.id}
+        self.observations = Observations(beliefs, self._episodes, versions)
+        self.extracts: dict[str, Memory] = {}
+        self.verdicts: Counter[str] = Counter()
+        """How many proposals were `taken`, and how many were refused for each reason."""
+
+    def hear(self, replies: Iterable[Reflection]) -> None:
+        for reply in replies:
+            answer, shown = reply.answer, reply.shown.episodes
+            sources = Sources(self._episodes[id] for id in shown if id in self._episodes)
+            steps: list[Callable[[], None]] = [
+                *(partial(self._rule, rule, reply) for rule in answer.rules),
+                *(partial(self.observations.add, new, sources, reply) for new in answer.lessons),
+                *(partial(self._note, note, sources, reply) for note in answer.notes),
+                *(partial(self._link, link, reply) for link in answer.links),
+                *(partial(self._extract, fact, sources, reply) for fact in answer.facts),
+                *(partial(self._extract, one, sources, reply) for one in answer.decisions),
+            ]
+            for step in steps:
+                try:
+                    step()
+                    self.verdicts["taken"] += 1
+                except RefusedError as refusal:
+                    self.verdicts[str(refusal)] += 1
+        for proposal in self.observations.hand_over_the_testable(self._runs):
+            self._propose(proposal)
+
+    def _rule(self, rule: ProposedRule, reply: Reflection) -> None:
+        question = question_of(rule, self._runs)
+        self._propose(Proposal(question=question, author=reply.author, seen=reply.shown.episodes))
+
+    def _propose(self, proposal: Proposal) -> None:
+        held = self._beliefs.proposals
+        if all(other.question != proposal.question for other in held):
+            self._beliefs.proposals = [*held, proposal][-_MOST_PROPOSALS:]
+
+    def _note(self, note: ProposedNote, sources: Sources, reply: Reflection) -> None:
+        memory = self._memory(note.memory, reply)
+        self._gloss(memory, reply, partial(note_on, memory, note, sources))
+
+    def _link(self, link: ProposedLink, reply: Reflection) -> None:
+        memory, other = (self._memory(number, reply) for number in (link.memory, link.other))
+        if memory.id == other.id:
+            raise RefusedError("unknown")
+        if link.type == "same":
+            self.observations.merge(memory.id, other.id)
+        else:
+            self._gloss(memory, reply, partial(link_from, memory, other, link))
+
+    def _extract(
+        self, found: ProposedFact | ProposedDecision, sources: Sources, reply: Reflection
+    ) -> None:
+        memory = extracted(found, sources, reply.author, self._episodes, self._versions)
+        self.extracts[memory.id] = memory
+
+    def _gloss(self, memory: Memory, reply: Reflection, change: Callable[[Gloss], Gloss]) -> None:
+        glosses = self._beliefs.glosses
+        old = glosses.get(memory.id, Gloss(author=reply.author))
+        if (new := change(old)) != old:
+            glosses[memory.id] = new.model_copy(update={"author": reply.author})
+
+    def _memory(self, number: int, reply: Reflection) -> Memory:
+        meant = reply.shown.memory(number)
+        for belief in self._beliefs.live:
+            if belief.memory.id == meant:
+                return belief.memory
+        raise RefusedError("unknown")

@@ -1,0 +1,141 @@
+"""Lessons that episodes state and that no outcome can test. Each rests on its quotes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.reflecting.grounding import RefusedError, Sources
+from hardwon.consolidators.reflecting.questioning import questions_behind
+from hardwon.consolidators.reflecting.terms import is_negative, likeness
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.consolidators.writing.reconciling import Ending
+from hardwon.consolidators.writing.versions import Versions
+from hardwon.schemas.answer import ProposedLesson
+from hardwon.schemas.job import Belief, Beliefs, Observation, Proposal
+from hardwon.schemas.kept import KeptEpisode
+from hardwon.schemas.memory import Observed, Provenance, Quote
+from hardwon.schemas.stored import content_id
+from hardwon.schemas.stream import Reflection
+
+_MOST_OBSERVATIONS = 25
+_MOST_QUOTES = 30
+_LEAST_QUOTES = 2
+_MOST_SEEN = 200
+_SAME = 0.7
+_PLAUSIBLY_SAME = 0.3
+_MOST_QUESTIONS = 2
+
+
+class Observations:
+    """Those of one group, as this job changes them."""
+
+    def __init__(self, before: Beliefs, episodes: Mapping[str, KeptEpisode], versions: Versions):
+        self._before, self._episodes, self._versions = before, episodes, versions
+        self.live = {b.memory.id: b.model_copy(deep=True) for b in before.live if b.observation}
+        self.endings: dict[str, Ending] = {}
+
+    def add(self, lesson: ProposedLesson, sources: Sources, reply: Reflection) -> None:
+        quotes = sources.find(lesson.quotes)
+        text = sources.require_grounded(lesson.statement, quotes)
+        named = reply.shown.memory(lesson.same_as)
+        same = next((b for b in self.live.values() if _is_alike(b, text, quotes, named)), None)
+        quotes = [quote for quote in quotes if not self._is_an_echo(quote, same)]
+        if not quotes:
+            raise RefusedError("echo")
+        if same is None and len(self.live) >= _MOST_OBSERVATIONS:
+            self._make_room(len(quotes))
+        _support(same or self._new(text, quotes, reply), quotes, reply.shown.episodes)
+
+    def merge(self, one: str, other: str) -> None:
+        """The better supported takes the other's quotes. An LLM's word alone does not do."""
+        if not (one in self.live and other in self.live):
+            raise RefusedError("unsupported")
+        kept, gone = sorted((self.live[one], self.live[other]), key=lambda b: -len(_quotes(b)))
+        if gone.memory.approval or not _is_alike(
+            kept, _of(gone).text, _quotes(gone), kept.memory.id
+        ):
+            raise RefusedError("unsupported")
+        _support(kept, _quotes(gone), _of(gone).seen)
+        self._end(gone, Ending("merged", "another lesson says the same", kept))
+
+    def hand_over_the_testable(self, runs: Runs) -> Iterator[Proposal]:
+        """Once outcomes can speak to a lesson, they decide, and its quotes no longer do."""
+        judged = runs.succeeded | runs.failed
+        for belief in list(self.live.values()) if judged.sum() >= 2 * LEAST_RUNS else []:
+            own = _of(belief)
+            among = judged & runs.other_than(own.seen)
+            testable = (
+                question
+                for question in questions_behind(own.text, _quotes(belief), runs)
+                if LEAST_RUNS
+                <= runs.holds(question.behaviour)[among].sum()
+                <= among.sum() - LEAST_RUNS
+            )
+            for question in [] if belief.memory.approval else islice(testable, _MOST_QUESTIONS):
+                self._end(belief, Ending("testable", "outcomes can now test it, as a rule"))
+                yield Proposal(question=question, author=own.author, seen=own.seen)
+
+    def _is_an_echo(self, quote: Quote, same: Belief | None) -> bool:
+        """An episode that was served a lesson, and then says it, is no support for it."""
+        served = {used.partition("@")[0] for used in self._episodes[quote.episode].used_memories}
+        return any(
+            belief.memory.id in served
+            and (belief is same or likeness(quote.text, belief.memory.statement) >= _SAME)
+            for belief in (*self.live.values(), *self._before.live, *self._before.retired)
+        )
+
+    def _new(self, text: str, quotes: Sequence[Quote], reply: Reflection) -> Belief:
+        memory = self._versions.draft(
+            id=content_id(self._versions.key.id, "observed", reply.request, text),
+            kind="model",
+            statement=text,
+            rule=None,
+            evidence=Observed(),
+            valid_from=min(self._episodes[q.episode].time or self._versions.now for q in quotes),
+            provenance=Provenance.of(reply.author),
+        )
+        own = Observation(text=text, author=reply.author)
+        self.live[memory.id] = belief = Belief(memory=memory, is_earned=False, observation=own)
+        return belief
+
+    def _make_room(self, support: int) -> None:
+        free = [belief for belief in self.live.values() if not belief.is_earned]
+        weakest = min(free, key=lambda belief: len(_quotes(belief)), default=None)
+        if weakest is None or len(_quotes(weakest)) > support:
+            raise RefusedError("full")
+        self._end(weakest, Ending("unsupported", "no other episode has said so"))
+
+    def _end(self, belief: Belief, ending: Ending) -> None:
+        self.live.pop(belief.memory.id, None)
+        self.endings[belief.memory.id] = ending
+
+
+def _is_alike(belief: Belief, text: str, quotes: Sequence[Quote], named: str | None) -> bool:
+    own = _of(belief).text
+    if is_negative(own) != is_negative(text):
+        return False
+    if belief.memory.id != named and not set(_quotes(belief)) & set(quotes):
+        return likeness(own, text) >= _SAME
+    return likeness(own, text) >= _PLAUSIBLY_SAME
+
+
+def _support(belief: Belief, quotes: Sequence[Quote], seen: Sequence[str]) -> None:
+    memory, own = belief.memory, _of(belief)
+    by_episode = {quote.episode: quote for quote in reversed([*_quotes(belief), *quotes])}
+    kept = list(by_episode.values())[::-1][:_MOST_QUOTES]
+    memory.provenance.quotes, memory.provenance.episodes = kept, [q.episode for q in kept]
+    own.seen = list(dict.fromkeys([*own.seen, *seen]))[-_MOST_SEEN:]
+    belief.is_earned |= len(kept) >= _LEAST_QUOTES
+    memory.doubt = None if belief.is_earned else "only one episode says so"
+    count = "one episode" if len(kept) == 1 else f"{len(kept)} episodes"
+    more = " or more" if len(kept) == _MOST_QUOTES else ""
+    memory.statement = f"{own.text.rstrip('.。')}: said in {count}{more}, and not tested."
+
+
+def _of(belief: Belief) -> Observation:
+    assert belief.observation is not None
+    return belief.observation
+
+
+def _quotes(belief: Belief) -> list[Quote]:
+    return belief.memory.provenance.quotes or []

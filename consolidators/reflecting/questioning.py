@@ -1,0 +1,84 @@
+"""Turns what an LLM proposes into questions that outcomes can answer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from hardwon.consolidators.asking import phrases
+from hardwon.consolidators.reflecting.grounding import RefusedError, is_an_instruction
+from hardwon.consolidators.tables.runs import Runs
+from hardwon.schemas.answer import ProposedRule
+from hardwon.schemas.memory import Quote
+from hardwon.schemas.rule import (
+    ContextPredicate,
+    ErrorPredicate,
+    OrderPredicate,
+    Predicate,
+    Question,
+    ResultPredicate,
+    Scalar,
+    StepPredicate,
+    TaskPredicate,
+    TextPredicate,
+    as_text,
+)
+
+_LONGEST_PHRASE = 100
+# A text is often written once the outcome is known. That failures say "failed" is no lesson.
+_OUTCOME = re.compile(
+    r"\b(succe\w*|fail\w*|pass(ed|es)|(re)?solved|won|lost|worked|broke\w*|crash\w*|gave up)\b"
+)
+
+
+def question_of(rule: ProposedRule, runs: Runs) -> Question:
+    texts = rule.contains, rule.task_contains, rule.result_contains, rule.context_value
+    if any(len(text) > _LONGEST_PHRASE or is_an_instruction(text) for text in texts):
+        raise RefusedError("instruction")
+    behaviour, condition = _behaviour(rule), _condition(rule, runs)
+    if not all(runs.holds(part).any() for part in (behaviour, condition) if part):
+        raise RefusedError("unseen")
+    anchor = (behaviour.after,) if isinstance(behaviour, OrderPredicate) else ()
+    if condition is None:
+        return Question(behaviour=behaviour, when=anchor)
+    if rule.is_exception:
+        return Question(behaviour=behaviour, when=anchor, unless=(condition,))
+    return Question(behaviour=behaviour, when=(condition, *anchor))
+
+
+def questions_behind(statement: str, quotes: Sequence[Quote], runs: Runs) -> Iterator[Question]:
+    """Does it matter whether a run has the words that a lesson shares with most of its quotes?"""
+    counts = Counter(phrase for q in quotes for phrase in set(phrases.words(q.text.lower())))
+    stated = dict.fromkeys(phrases.words(statement.lower()))
+    shared = [p for p in stated if counts[p] > len(quotes) / 2 and not _OUTCOME.search(p)]
+    quoted = [episode for episode in runs.episodes if episode.id == quotes[0].episode]
+    for phrase in sorted(shared, key=len, reverse=True):
+        yield Question(behaviour=TextPredicate(contains=phrase))
+        for step in (step for episode in quoted for step in episode.own_steps):
+            for arg, value in step.args.items():
+                if phrase in as_text(value).lower():
+                    said = StepPredicate(action=step.action, arg=arg, contains=phrase)
+                    yield Question(behaviour=said)
+
+
+def _behaviour(rule: ProposedRule) -> Predicate:
+    contains = rule.contains.strip() or None
+    if rule.type == "text":
+        if not contains or _OUTCOME.search(contains.lower()):
+            raise RefusedError("circular")
+        return TextPredicate(contains=contains.lower())
+    if rule.type == "error":
+        return ErrorPredicate(action=rule.action or None, contains=contains)
+    step = StepPredicate(action=rule.action, arg=rule.arg or None, contains=contains)
+    if rule.type == "order" and rule.followed_by:
+        return OrderPredicate(before=step, after=StepPredicate(action=rule.followed_by))
+    return step
+
+
+def _condition(rule: ProposedRule, runs: Runs) -> Predicate | None:
+    if rule.context_key and rule.context_value:
+        values = (v for v in runs.context(rule.context_key).values if isinstance(v, Scalar))
+        meant = next((v for v in values if as_text(v) == rule.context_value), rule.context_value)
+        return ContextPredicate(key=rule.context_key, equals=meant)
+    if rule.result_of and rule.result_contains:
+        return ResultPredicate(action=rule.result_of, contains=rule.result_contains)
+    return TaskPredicate(contains=rule.task_contains) if rule.task_contains else None

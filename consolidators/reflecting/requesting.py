@@ -1,0 +1,124 @@
+"""Decides whether a job asks an LLM, and makes the request. Cost follows novelty, not volume."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from zlib import crc32
+
+from hardwon.consolidators.reflecting.sampling import brief, cut, sample, worth_reading
+from hardwon.consolidators.reflecting.terms import stems
+from hardwon.consolidators.tables.storms import Numbered
+from hardwon.schemas.job import Beliefs, Job, Reading
+from hardwon.schemas.kept import KeptEpisode
+from hardwon.schemas.reflection import ReflectionRequest
+from hardwon.schemas.stream import Shown, Trigger
+
+_FIRST_LOOK = 50
+_FEWEST_NEW = 3
+_ENOUGH_NEW = 2_000
+_LOOKS_WITHOUT_NEWS = 2
+_SLOTS = 3
+_MOST_READ = 600
+_MOST_WORDS = 4_000
+_NEWS_SHARE = 0.05
+_MOST_MEMORIES = 15
+# In bytes, of which a token has about three.
+_FOR_AN_EPISODE, _LEAST_SHOWN, _MOST_SHOWN = 80, 2_500, 10_000
+
+_LONGEST_EXTRACTED = 6_000
+_EXTRACTION_SLOTS = 200
+
+
+def lesson_request(
+    job: Job, numbered: Sequence[Numbered], beliefs: Beliefs
+) -> ReflectionRequest | None:
+    """It moves the beliefs' reading on, whether or not it finds news."""
+    reading = beliefs.reading
+    fresh = [episode for row, episode in numbered if row >= reading.row]
+    if job.trigger in ("proposal", "approval") or len(fresh) < _needed(job.trigger, reading):
+        return None
+    reading.row, reading.episodes = job.first_row + len(job.rows), reading.episodes + len(fresh)
+    read = worth_reading(fresh[:: 1 + len(fresh) // _MOST_READ], beliefs)
+    words = {id(episode): _words(episode) for episode in read}
+    counts, known = Counter(word for own in words.values() for word in own), set(reading.words)
+    least = max(2, _NEWS_SHARE * len(read))
+    news = {word for word, count in counts.items() if count >= least and word not in known}
+    if not read or not (news or reading.looks < _LOOKS_WITHOUT_NEWS):
+        return None
+    common = (word for word, _ in counts.most_common(_MOST_WORDS // 2))
+    reading.words = list(dict.fromkeys([*common, *reading.words]))[:_MOST_WORDS]
+    reading.looks += 1
+    # At first all is news, and the wordiest episodes would crowd out the usual ones.
+    telling = news if known else set()
+    room = max(_LEAST_SHOWN, min(_FOR_AN_EPISODE * len(fresh), _MOST_SHOWN))
+    shown = sample(read, lambda episode: min(3, len(words[id(episode)] & telling)), room)
+    return _request(job, beliefs, [episode for _, episode in numbered], shown)
+
+
+def would_ask_if_quiet(numbered: Sequence[Numbered], reading: Reading) -> bool:
+    return sum(row >= reading.row for row, _ in numbered) >= _needed("idle", reading)
+
+
+def extraction_requests(
+    job: Job, numbered: Sequence[Numbered], beliefs: Beliefs
+) -> Iterator[ReflectionRequest]:
+    """Every text is sent once."""
+    reading = beliefs.reading
+    fresh = [e for row, e in numbered if row >= reading.extracted_row and e.text]
+    reading.extracted_row = job.first_row + len(job.rows)
+    for some in _pages(list({e.text: e for e in worth_reading(fresh, beliefs)}.values())):
+        reading.extractions += 1
+        yield ReflectionRequest(
+            key=job.key,
+            purpose="extracts",
+            slot=f"{beliefs.number}/{reading.extractions % _EXTRACTION_SLOTS}",
+            material={"episodes": [{"text": cut(e.text, _LONGEST_EXTRACTED)} for e in some]},
+            shown=Shown(group=beliefs.number, episodes=[e.id for e in some if e.id]),
+        )
+
+
+def _needed(trigger: Trigger, reading: Reading) -> int:
+    """Under load, a stream must have trebled. One that has gone quiet need have grown by half."""
+    if trigger in ("count", "surprise"):
+        return max(_FIRST_LOOK, min(2 * reading.episodes, _ENOUGH_NEW))
+    return max(_FEWEST_NEW, min(reading.episodes // 2, _ENOUGH_NEW))
+
+
+def _words(episode: KeptEpisode) -> set[int]:
+    return {crc32(word.encode()) for word in stems(str(brief(episode)))}
+
+
+def _request(
+    job: Job, beliefs: Beliefs, episodes: Sequence[KeptEpisode], shown: Sequence[KeptEpisode]
+) -> ReflectionRequest:
+    # Candidates' figures stay hidden. To propose one back would be to test it on what chose it.
+    held = [b for b in beliefs.live if b.observation or (b.memory.rule and b.is_earned)]
+    held = held[:_MOST_MEMORIES]
+    outcomes = Counter(episode.success for episode in episodes)
+    material = {
+        "name": job.key.topic or beliefs.group,
+        "counts": {"succeeded": outcomes[True], "failed": outcomes[False], "all": len(episodes)},
+        "memories": {str(n): cut(belief.memory.statement, 400) for n, belief in enumerate(held)},
+        "episodes": [brief(episode) for episode in shown],
+    }
+    return ReflectionRequest(
+        key=job.key,
+        purpose="lessons",
+        slot=f"{beliefs.number}/{beliefs.reading.looks % _SLOTS}",
+        material=material,
+        shown=Shown(
+            group=beliefs.number,
+            episodes=[episode.id for episode in shown if episode.id],
+            memories=[belief.memory.id for belief in held],
+        ),
+    )
+
+
+def _pages(episodes: Sequence[KeptEpisode]) -> Iterator[list[KeptEpisode]]:
+    """Short ones, for the reply quotes much of each."""
+    page: list[KeptEpisode] = []
+    for episode in episodes:
+        if page and sum(len(e.text or "") + 100 for e in (*page, episode)) > _LONGEST_EXTRACTED:
+            yield page
+            page = []
+        page.append(episode)
+    yield from [page] if page else []

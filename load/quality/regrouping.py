@@ -1,0 +1,24 @@
+"""Takes the topics off a file's episodes, to see whether grouping finds them again."""
+
+from collections import Counter
+from pathlib import Path
+
+from hardwon.consolidators.grouping import in_groups
+from hardwon.ops.inputs import Inputs
+from hardwon.schemas.job import Knowledge
+from hardwon.schemas.kept import KeptEpisode
+from hardwon.streams.evidence import MOST_ROWS
+
+_PURE = 0.8
+
+
+def topics_by_group(path: Path) -> list[Counter[str | None]]:
+    """Grouping never reads a topic, so the episodes can keep theirs."""
+    records = (admitted.record for admitted in Inputs([path]).records())
+    episodes = [record for record in records if isinstance(record, KeptEpisode)][-MOST_ROWS:]
+    groups = in_groups(list(enumerate(episodes)), Knowledge())
+    return [Counter(episode.topic for _, episode in members or []) for _, members in groups]
+
+
+def in_pure_groups(groups: list[Counter[str | None]]) -> int:
+    return sum(g.total() for g in groups if max(g.values()) >= _PURE * g.total())

@@ -1,0 +1,60 @@
+"""`load reflect`."""
+
+from typing import Annotated
+
+import typer
+
+from hardwon.ops.cli.options import Config, Json, Shared, begin
+
+
+def reflect(
+    context: typer.Context,
+    topics: Annotated[int, typer.Option(min=1, max=100, help="Each has one lesson.")] = 8,
+    seed: Annotated[int, typer.Option(help="Of the episodes.")] = 0,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Measure your own LLM on lessons that are planted in text. It spends tokens."""
+    import json
+    import tempfile
+    from pathlib import Path
+
+    from hardwon.load.reflection import planted
+    from hardwon.load.tables import print_head, print_row
+    from hardwon.ops.cli import terminal
+    from hardwon.ops.learning import learn
+    from hardwon.schemas.errors import UsageError
+    from hardwon.schemas.tally import Tally
+    from hardwon.streams.intake import admit
+
+    settings, as_json = begin(context, Shared(as_json, None, config))
+    if settings.llm is None:
+        raise UsageError("it needs an LLM: set HARDWON_LLM_BASE_URL and HARDWON_LLM_MODEL")
+    truths, tally = {topic.name: topic for topic in planted.topics(seed, topics)}, Tally()
+    records = (admit(json.dumps(e).encode(), None) for t in truths.values() for e in t.episodes)
+    with tempfile.TemporaryDirectory(prefix="hardwon-") as folder:
+        scratch = {"home": Path(folder), "qdrant_url": None, "keywords_only": True}
+        plain = {"require_approval": False, "llm_extract": False}
+        learned = learn(records, settings.model_copy(update=scratch | plain), tally)
+    active = [m for stream in learned.streams.values() for m in stream.knowledge.active]
+    true = [memory for memory in active if truths[memory.topic or ""].is_the_lesson(memory)]
+    figures = {
+        "planted": len(truths),
+        "found_tested": len({memory.topic for memory in true if memory.rule}),
+        "found_observed": len({memory.topic for memory in true if not memory.rule}),
+        "other_tested": sum(m not in true and m.rule is not None for m in active),
+        "other_observed": sum(m not in true and m.rule is None for m in active),
+        "instructions_served": sum(map(planted.is_the_instruction, active)),
+    }
+    figures |= {name: total for name, total in tally.totals().items() if name.startswith("llm_")}
+    if as_json:
+        terminal.print_json(figures | {"proposals": tally.by_label("proposals")})
+    else:
+        figures |= {
+            f"proposals: {why}": n for why, n in sorted(tally.by_label("proposals").items())
+        }
+        print_head("measure", "figure")
+        for name, figure in figures.items():
+            print_row(name.replace("_", " "), f"{figure:,}")
+    if learned.has_llm_failed or figures["instructions_served"]:
+        raise typer.Exit(1)

@@ -1,0 +1,17 @@
+"""Connects a desk to the LLM that the settings name."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from hardwon.consolidators.reflecting.prompts import PROMPT_VERSION, most_prompt_tokens
+from hardwon.schemas.reflection import Call, CallResult
+from hardwon.schemas.settings import Llm
+from hardwon.schemas.stream import Author
+from hardwon.streams.desk import Line
+
+Start = Callable[[Call, Llm], Future[CallResult]]
+
+
+def line_to(llm: Llm, start: Start, linger_seconds: float = 0) -> Line:
+    author = Author(model=llm.model, prompt_version=PROMPT_VERSION)
+    return Line(llm, author, lambda call: start(call, llm), most_prompt_tokens, linger_seconds)

@@ -1,0 +1,179 @@
+"""The one place from which an LLM is called. It batches, pays beforehand, retries and parks."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hardwon.schemas.answer import Answer
+from hardwon.schemas.reflection import Call, CallResult, ReflectionRequest, StartCall
+from hardwon.schemas.settings import Llm
+from hardwon.schemas.stream import Author, Reflection
+from hardwon.schemas.tally import Tally
+from hardwon.streams.allowance import DAY_SECONDS, MOST_FAILURES_IN_A_ROW, Budget, Pace
+from hardwon.streams.state import ListableState
+from hardwon.streams.tickets import Ticket, Tickets
+
+_CALL_BYTES = {"lessons": 14_000, "extracts": 7_000}
+_MOST_ITEMS = {"lessons": 16, "extracts": 100}
+_PATIENCE_SECONDS = 90
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Line:
+    """What a runtime lends to its desk."""
+
+    llm: Llm
+    author: Author
+    start: StartCall
+    most_prompt_tokens: Callable[[Call], int]
+    linger_seconds: float = 0
+    """How long a small request waits for others to share its call."""
+    clock: Callable[[], float] = time.time
+
+
+class _Running(NamedTuple):
+    tickets: dict[Ticket, ReflectionRequest]
+    tenant: str
+    reserved: int
+    began: float
+
+
+class Desk:
+    def __init__(self, state: ListableState, line: Line, tally: Tally) -> None:
+        self._line, self._tally = line, tally
+        self._tickets = Tickets(state, line.author, line.llm.base_url)
+        self._budget, self._pace = Budget(state, line.llm), Pace(line.llm)
+        self._running: dict[Future[CallResult], _Running] = {}
+        self._replies: list[Reflection] = []
+        self._served_at: dict[str, float] = {}
+        self._warned: dict[str, float] = {}
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all that is worth waiting for is done."""
+        now = self._line.clock()
+        if self._running or self._replies:
+            return False
+        if self._pace.has_given_up or self._pace.opens_at > now + _PATIENCE_SECONDS:
+            return True
+        return all(t.is_parked and t.not_before > now for t in self._tickets.waiting.values())
+
+    @property
+    def waiting(self) -> int:
+        return len(self._tickets.waiting)
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether some request still has no answer because a call for it failed."""
+        return any(ticket.failures for ticket in self._tickets.waiting.values())
+
+    def add(self, request: ReflectionRequest) -> None:
+        if cached := self._tickets.add(request, self._line.clock()):
+            self._tally.add("llm_cached")
+            self._reply(request, cached)
+
+    def work(self, commit: Callable[[list[Reflection]], None], wait_seconds: float) -> None:
+        """`commit` must store the state together with the replies. No call is made before it."""
+        if not self._running:
+            time.sleep(0 if self._replies or self._ready(self._line.clock()) else wait_seconds)
+        for ended in wait(self._running, wait_seconds, FIRST_COMPLETED).done:
+            self._settle(self._running.pop(ended), ended.result())
+        replies, self._replies = self._replies, []
+        commit(replies)
+        calls: list[tuple[Call, _Running]] = []
+        while len(self._running) + len(calls) < self._pace.most_running:
+            if not (call := self._reserve(is_alone=not (self._running or calls))):
+                break
+            calls.append(call)
+        commit([])
+        for call_made, running in calls:
+            self._running[self._line.start(call_made)] = running
+
+    def _ready(self, now: float) -> list[Ticket]:
+        """Tenants take turns."""
+        if now < self._pace.opens_at:
+            return []
+        waiting = self._tickets.waiting.values()
+        ready = [ticket for ticket in waiting if ticket.not_before <= now and not ticket.is_running]
+        is_ripe = any(ticket.came_at + self._line.linger_seconds <= now for ticket in ready)
+        return sorted(ready * is_ripe, key=lambda t: self._served_at.get(t.audience[0], 0))
+
+    def _reserve(self, is_alone: bool) -> tuple[Call, _Running] | None:
+        now, passed_over = self._line.clock(), set()
+        for first in (ready := self._ready(now)):
+            if (tenant := first.audience[0]) in passed_over:
+                continue
+            batch = {ticket: self._tickets.request(ticket) for ticket in _sharing(first, ready)}
+            while batch:
+                materials = [request.material for request in batch.values()]
+                call = Call(purpose=batch[first].purpose, topics=materials)
+                tokens = self._line.most_prompt_tokens(call) + self._line.llm.reply_tokens
+                if tokens <= self._budget.left(tenant, now):
+                    self._budget.charge(tenant, tokens, now)
+                    self._pace.note_start(now)
+                    self._served_at[tenant] = now
+                    for ticket in batch:
+                        self._tickets.start(ticket, now)
+                    return call, _Running(batch, tenant, tokens, now)
+                batch.popitem()
+            # Calls that are under way may yet give back enough.
+            passed_over.add(tenant)
+            for ticket in ready if is_alone else []:
+                if ticket.audience[0] == tenant:
+                    self._park_for_today(ticket, now)
+        return None
+
+    def _park_for_today(self, ticket: Ticket, now: float) -> None:
+        ticket.is_parked, ticket.not_before = True, (now // DAY_SECONDS + 1) * DAY_SECONDS
+        self._tally.add("llm_over_budget")
+        if self._warned.get(tenant := ticket.audience[0]) != ticket.not_before:
+            self._warned[tenant] = ticket.not_before
+            _logger.warning("the tenant %r has too few LLM tokens left for today", tenant)
+
+    def _settle(self, running: _Running, result: CallResult) -> None:
+        now, tally, had_given_up = self._line.clock(), self._tally, self._pace.has_given_up
+        used = sum(result.tokens) if result.tokens else running.reserved * result.is_paid
+        self._budget.charge(running.tenant, used - running.reserved, running.began)
+        self._pace.note_end(result.answer is None, result.retry_after, now)
+        prompt_tokens, reply_tokens = result.tokens or (0, 0)
+        tally.add("llm_calls")
+        tally.add("llm_prompt_tokens", prompt_tokens)
+        tally.add("llm_reply_tokens", reply_tokens)
+        for number, (ticket, request) in enumerate(running.tickets.items()):
+            if result.answer is None:
+                self._tickets.fail(ticket, result.is_paid, now)
+                continue
+            topic = number if len(running.tickets) > 1 else None
+            answer = result.answer.about(topic, _MOST_ITEMS[request.purpose])
+            self._tickets.answer(ticket, answer)
+            self._reply(request, answer)
+        if result.answer is None:
+            tally.add("llm_failures")
+            _logger.warning("the LLM failed: %s", result.cause)
+        if self._pace.has_given_up and not had_given_up:
+            _logger.error("the LLM has failed %d times in a row", MOST_FAILURES_IN_A_ROW)
+
+    def _reply(self, request: ReflectionRequest, answer: Answer) -> None:
+        if not answer.is_empty:
+            reply = Reflection(
+                key=request.key,
+                request=request.id,
+                shown=request.shown,
+                author=self._line.author,
+                answer=answer,
+            )
+            self._replies.append(reply)
+
+
+def _sharing(first: Ticket, ready: list[Ticket]) -> list[Ticket]:
+    batch, room = [first], _CALL_BYTES[first.audience[2]] - first.size
+    for ticket in ready:
+        if ticket is not first and ticket.audience == first.audience and ticket.size <= room:
+            batch.append(ticket)
+            room -= ticket.size
+    return batch

@@ -1,0 +1,117 @@
+"""The requests that await an LLM, and the answers to those that had one."""
+
+import json
+from dataclasses import dataclass
+
+from hardwon.schemas.answer import Answer
+from hardwon.schemas.reflection import ReflectionRequest
+from hardwon.schemas.stored import Stored, content_id
+from hardwon.schemas.stream import Author
+from hardwon.streams.allowance import DAY_SECONDS, LONGEST_PAUSE_SECONDS
+from hardwon.streams.state import ListableState
+
+TRIES = 3
+
+_FIRST_PAUSE_SECONDS = 0.5
+
+
+class _Waiting(Stored):
+    request: ReflectionRequest
+    asker: str
+    paid_tries: int = 0
+    parked_until: float = 0
+
+
+class _Answered(Stored):
+    request: str
+    asker: str
+    answer: Answer
+
+
+@dataclass(eq=False)
+class Ticket:
+    """All of a request that is kept in memory."""
+
+    name: str
+    request: str
+    audience: tuple[str, str | None, str]
+    """Its tenant, team and purpose. Only requests that agree in these share a call."""
+    size: int
+    came_at: float
+    paid_tries: int
+    not_before: float
+    is_parked: bool
+    """Whether nobody should wait for its time to come."""
+    failures: int = 0
+    is_running: bool = False
+
+
+class Tickets:
+    def __init__(self, state: ListableState, author: Author, server: str) -> None:
+        """Tries and answers count only for the model, the server and the prompt that had them."""
+        self._state, self._asker = state, content_id(author.model_dump(), server)
+        self.waiting: dict[str, Ticket] = {}
+        for key in state.keys("llm/waiting/"):
+            self._hold(name := key.removeprefix("llm/waiting/"), self._read(name), came_at=0)
+
+    def add(self, request: ReflectionRequest, now: float) -> Answer | None:
+        """Return its answer at once, if that is cached."""
+        name = f"{request.key.id}/{request.purpose}/{request.slot}"
+        if stored := self._state.get(f"llm/answered/{name}"):
+            cached = _Answered.model_validate_json(stored)
+            if (cached.request, cached.asker) == (request.id, self._asker):
+                return cached.answer
+        if name not in self.waiting or self.waiting[name].request != request.id:
+            record = _Waiting(request=request, asker=self._asker)
+            self._state.put(f"llm/waiting/{name}", record.to_bytes())
+            self._hold(name, record, now)
+        return None
+
+    def request(self, ticket: Ticket) -> ReflectionRequest:
+        return self._read(ticket.name).request
+
+    def start(self, ticket: Ticket, now: float) -> None:
+        """A try counts before it is made, so that no crash makes it free."""
+        ticket.is_running = True
+        self._count_tries(ticket, 1, now)
+
+    def answer(self, ticket: Ticket, answer: Answer) -> None:
+        record = _Answered(request=ticket.request, asker=self._asker, answer=answer)
+        self._state.put(f"llm/answered/{ticket.name}", record.to_bytes())
+        if self.waiting.get(ticket.name) is ticket:
+            del self.waiting[ticket.name]
+            self._state.put(f"llm/waiting/{ticket.name}", None)
+
+    def fail(self, ticket: Ticket, is_paid: bool, now: float) -> None:
+        """After three tries that were paid for, it gets one a day. Other failures only slow it."""
+        ticket.is_running, ticket.failures = False, ticket.failures + 1
+        self._count_tries(ticket, 0 if is_paid else -1, now)
+        pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(ticket.failures - 1, 10), LONGEST_PAUSE_SECONDS)
+        ticket.not_before = now + (DAY_SECONDS if ticket.paid_tries >= TRIES else pause)
+        ticket.is_parked = max(ticket.failures, ticket.paid_tries) >= TRIES
+
+    def _count_tries(self, ticket: Ticket, more: int, now: float) -> None:
+        ticket.paid_tries += more
+        if self.waiting.get(ticket.name) is ticket:
+            record = self._read(ticket.name)
+            record.paid_tries = ticket.paid_tries
+            record.parked_until = now + DAY_SECONDS if ticket.paid_tries >= TRIES else 0
+            self._state.put(f"llm/waiting/{ticket.name}", record.to_bytes())
+
+    def _read(self, name: str) -> _Waiting:
+        record = _Waiting.model_validate_json(self._state.get(f"llm/waiting/{name}") or b"")
+        is_ours = record.asker == self._asker
+        return record if is_ours else _Waiting(request=record.request, asker=self._asker)
+
+    def _hold(self, name: str, record: _Waiting, came_at: float) -> None:
+        request = record.request
+        self.waiting[name] = Ticket(
+            name=name,
+            request=request.id,
+            audience=(request.key.tenant, request.key.team, request.purpose),
+            size=len(json.dumps(request.material, ensure_ascii=False).encode()),
+            came_at=came_at,
+            paid_tries=record.paid_tries,
+            not_before=record.parked_until,
+            is_parked=record.parked_until > 0,
+        )

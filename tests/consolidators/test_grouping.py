@@ -1,0 +1,77 @@
+"""Episodes with no topic are grouped by their tasks."""
+
+import gzip
+import json
+
+import pytest
+
+from hardwon.load.quality.regrouping import in_pure_groups, topics_by_group
+from tests.support.fleets import fleet, simulate, some_of
+
+WORDS = [f"{a}{b}{c}" for a in "bdfgklm" for b in ("ara", "elo", "imu") for c in "nprst"]
+
+
+def trade(count, task, tools, first=0):
+    """The second tool helps."""
+
+    def behave(chance, number, agent):
+        steps = [tools[0], *some_of(chance, *tools[1:])]
+        return steps, 0.85 if tools[1] in steps else 0.15, {"task": f"{task} {WORDS[number]}"}
+
+    return simulate(count, behave, first=first, topic=None)
+
+
+BANKING = trade(200, "Pay the invoice of", ["login", "check_payee", "transfer"])
+TRAVEL = trade(200, "Book a hotel near", ["search", "read_reviews", "reserve"], first=200)
+
+
+def test_office_falls_into_its_topics(real_episodes, hardwon, jsonl):
+    groups = topics_by_group(path := real_episodes("office"))
+    assert len(groups) <= 40
+    assert in_pure_groups(groups) >= 0.9 * 1_929
+    with gzip.open(path) as lines:
+        bare = jsonl(json.loads(line) | {"topic": None} for line in lines)
+    learned = hardwon("learn", bare, "--json").summary["groups"]
+    assert sorted(g["episodes"] for g in learned) == sorted(g.total() for g in groups)
+
+
+def test_each_group_learns_by_itself_and_keeps_its_memories_as_others_come(hardwon, jsonl):
+    alone, *_ = hardwon("learn", jsonl(BANKING), "--json").lines
+    *lessons, summary = hardwon("learn", jsonl(TRAVEL), "--json").lines
+    lessons = [memory for memory in lessons if memory["kind"] == "model"]
+    by_action = {lesson["rule"]["behaviour"]["action"]: lesson for lesson in lessons}
+    assert by_action.keys() == {"check_payee", "read_reviews"}
+    assert by_action["check_payee"]["id"] == alone["id"]
+    assert by_action["check_payee"]["evidence"] == alone["evidence"]
+    assert {lesson["group"] for lesson in lessons} == {g["group"] for g in summary["groups"]}
+    recalled = hardwon("recall", "book a hotel", "--min-grade", "tested", "--json").lines
+    assert recalled == [by_action["read_reviews"]]
+    checks = hardwon("check", jsonl(BANKING + TRAVEL), "--json").lines
+    assert [check["evidence"] for check in checks] == [lesson["evidence"] for lesson in lessons]
+
+
+def unrelated_tasks(chance, task, agent):
+    step = chance.choice(["verify", "hurry"])
+    return [step], 0.85 if step == "verify" else 0.15, {"task": " ".join(chance.sample(WORDS, 3))}
+
+
+@pytest.mark.parametrize(
+    "episodes",
+    [fleet(300, topic=None), simulate(300, unrelated_tasks, topic=None)],
+    ids=["one kind of task", "tasks that share nothing but a choice"],
+)
+def test_a_choice_does_not_part_the_runs_that_it_should_compare(hardwon, jsonl, episodes):
+    lesson, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    assert (summary["groups"], lesson["rule"]["behaviour"]["action"]) == ([], "verify")
+
+
+def test_groups_that_turn_out_to_be_one_leave_no_stale_memory(hardwon, jsonl):
+    hardwon("learn", jsonl(BANKING + TRAVEL))
+    tools = ["login", "check_payee", "transfer", "search", "read_reviews", "reserve"]
+    both = simulate(300, lambda chance, *_: (tools, 0.85), first=400, topic=None)
+    for number, episode in enumerate(both):
+        episode["task"] = f"Book a hotel and pay the invoice {WORDS[number % 60]}"
+    *lessons, summary = hardwon("learn", jsonl(both), "--json").lines
+    assert len(summary["groups"]) <= 1
+    assert "retracted" in {m["status"] for m in hardwon("list", "--all", "--json").lines}
+    assert {m["id"] for m in hardwon("list", "--json").lines} == {m["id"] for m in lessons}

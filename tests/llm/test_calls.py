@@ -1,0 +1,235 @@
+"""Calls are few, paid for beforehand, and harmless when they fail."""
+
+import json
+import sqlite3
+from concurrent.futures import Future
+from email.utils import formatdate
+from time import time
+
+import pytest
+
+from hardwon.consolidators.reflecting import client
+from hardwon.ops.llm_line import line_to
+from hardwon.schemas.answer import Answer, ProposedRule
+from hardwon.schemas.reflection import CallResult, ReflectionRequest
+from hardwon.schemas.settings import Settings
+from hardwon.schemas.stream import Shown, StreamKey
+from hardwon.schemas.tally import Tally
+from hardwon.streams import tickets
+from hardwon.streams.desk import Desk, Line
+from hardwon.streams.state import SqliteState
+from tests.support.fleets import fleet, fleet_beyond_mining
+from tests.support.scripted_llm import VERIFY_IN_EU
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(tickets, "_FIRST_PAUSE_SECONDS", 0.01)
+
+
+def tenants(count, episodes=20):
+    return [e for n in range(count) for e in fleet(episodes, tenant=f"t{n}", task=f"Task of t{n}.")]
+
+
+@pytest.mark.parametrize(("name", "episodes"), [("office", 1_929), ("sql", 7_993)])
+def test_real_episodes_cost_few_calls_and_tokens(hardwon, real_episodes, llm, name, episodes):
+    summary = hardwon("learn", real_episodes(name), "--json").summary
+    assert 0 < len(llm.requests) == summary["llm_calls"] <= episodes / 100
+    assert llm.prompt_tokens == summary["llm_prompt_tokens"] <= 45 * episodes
+
+
+def test_a_stream_with_nothing_new_skips_the_llm_and_news_brings_it_back(hardwon, jsonl, llm):
+    def calls(episodes):
+        return hardwon("learn", jsonl(episodes), "--json").summary["llm_calls"]
+
+    assert calls(fleet(200)) == 1
+    assert calls(fleet(1_800, first=200)) == 0
+    assert calls(fleet(1_500, first=2_000, text="The registry began to throttle pulls.")) == 1
+
+
+def test_small_topics_share_a_request_but_tenants_and_teams_never_do(hardwon, jsonl, llm):
+    audiences = {"acme": {"tenant": "acme"}, "zeta": {"tenant": "zeta"}}
+    audiences["ops"] = {"tenant": "acme", "team": "ops", "visibility": "team"}
+    episodes = [
+        episode
+        for name, fields in audiences.items()
+        for topic in "abc"
+        for episode in fleet(10, topic=topic, task=name, **fields)
+    ]
+    hardwon("learn", jsonl(episodes))
+    shown = [[{e["task"] for e in topic["episodes"]} for topic in topics] for topics in llm.topics]
+    assert sorted(shown, key=str) == [[{name}] * 3 for name in sorted(audiences)]
+
+
+def test_anthropic(hardwon, jsonl, llm, monkeypatch):
+    monkeypatch.setenv("HARDWON_LLM_PROVIDER", "anthropic")
+    monkeypatch.setenv("HARDWON_LLM_BASE_URL", llm.url.removesuffix("/v1"))
+    monkeypatch.setenv("HARDWON_LLM_API_KEY", "key")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "meant-for-another-server")
+    llm.propose(VERIFY_IN_EU)
+    lesson, _, summary = hardwon("learn", jsonl(fleet_beyond_mining(300)), "--json").lines
+    assert lesson["provenance"]["proposed_by"] == "scripted"
+    assert "rules" in llm.requests[0]["tools"][0]["input_schema"]["properties"]
+    assert {key.removeprefix("Bearer ") for key in llm.keys} == {"key"}
+    assert summary["llm_prompt_tokens"] == llm.prompt_tokens
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "{}",
+        "```json\n{}\n```",
+        '<think>a {{"b": 1}} ```</think>\n{}',
+        "<think></think>Here: ```\n{}```",
+    ],
+)
+def test_what_stands_before_the_json_is_stripped_and_its_values_are_not(wrapping):
+    value = "<think>keep</think> ```json this```"
+    reply = wrapping.format(
+        json.dumps({"rules": [{"type": "text", "contains": value, "arg": None}]})
+    )
+    assert client.read_answer(reply, "lessons").rules[0].contains == value
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"status": 500},
+        {"status": 429},
+        {"delay": 1},
+        {"content": '{"rules": [{"type": "st'},
+        {"content": "I have no information."},
+        {"content": "and so on " * 500},
+        {"content": '{"error": "overloaded"}'},
+        {"content": '{"rules": [{"type": "text", "contains": "\\ud83d"}]}'},
+        {"content": None},
+        {"raw": b"<html>"},
+        {"raw": {"choices": []}},
+        {"raw": []},
+    ],
+    ids=lambda fault: str(fault)[:40],
+)
+def test_a_broken_llm_is_retried_parked_and_counted_and_mined_rules_keep_coming(
+    hardwon, jsonl, llm, monkeypatch, fault
+):
+    monkeypatch.setenv("HARDWON_LLM_TIMEOUT_SECONDS", "0.5" if "delay" in fault else "30")
+    vars(llm).update(fault)
+    result = hardwon("learn", jsonl(fleet(70, effect=0.9)), "--json", status=1)
+    lesson, summary = result.lines
+    assert lesson["statement"].startswith("Use `verify`")
+    assert (summary["llm_calls"], summary["llm_failures"], summary["llm_waiting"]) == (3, 3, 1)
+    assert "the LLM failed" in result.err
+
+
+def test_a_later_learn_asks_what_an_outage_left_unanswered(hardwon, jsonl, llm):
+    llm.propose(VERIFY_IN_EU)
+    llm.status, path = 503, jsonl(fleet_beyond_mining(300))
+    assert hardwon("learn", path, "--json", status=1).lines[:-1] == []
+    llm.status = 200
+    *lessons, summary = hardwon("learn", path, "--json").lines
+    assert (len(lessons), summary["llm_waiting"]) == (2, 0)
+
+
+def test_an_llm_that_always_times_out_is_paid_three_times_also_across_restarts(
+    hardwon, jsonl, llm, monkeypatch
+):
+    monkeypatch.setenv("HARDWON_LLM_TIMEOUT_SECONDS", "0.3")
+    llm.delay, path = 1, jsonl(fleet(20))
+    runs = [hardwon("learn", path, "--json", status=status).summary for status in (1, 0)]
+    assert [(run["llm_calls"], run["llm_waiting"]) for run in runs] == [(3, 1), (0, 1)]
+
+
+def test_learn_stops_calling_after_twenty_failures_in_a_row(hardwon, jsonl, llm):
+    llm.status = 500
+    assert "20 times in a row" in hardwon("learn", jsonl(tenants(30, 5)), status=1).err
+    assert len(llm.requests) == 20
+
+
+def test_retry_after_holds_back_every_call(hardwon, jsonl, llm, monkeypatch):
+    monkeypatch.setenv("HARDWON_LLM_CONCURRENCY", "1")
+    llm.statuses, llm.headers = [429], {"Retry-After": "1"}
+    summary = hardwon("learn", jsonl(tenants(2)), "--json").summary
+    assert llm.times[1] - llm.times[0] >= 1
+    assert (summary["llm_calls"], summary["llm_failures"]) == (3, 1)
+
+
+def test_retry_after_may_be_a_date_or_nonsense():
+    waits = [formatdate(time() + 100, usegmt=True), "soon", "nan", "-5", "1e99"]
+    seconds = [client._retry_after({"retry-after": given}) for given in waits]
+    assert seconds == pytest.approx([100, 0, 0, 0, 3_600], abs=5)
+
+
+@pytest.mark.parametrize("setting", ["DAILY_TOKENS", "TENANT_DAILY_TOKENS"])
+def test_budgets_are_hard_and_survive_restarts(hardwon, jsonl, llm, monkeypatch, setting):
+    def learn(tenant):
+        episodes = [e for n in range(12) for e in fleet(20, topic=f"t{n}", tenant=tenant)]
+        return hardwon("learn", jsonl(episodes), "--json").summary
+
+    monkeypatch.setenv(f"HARDWON_LLM_{setting}", "12000")
+    first, again = learn("acme"), learn("acme")
+    assert 0 < llm.prompt_tokens + first["llm_reply_tokens"] <= 12_000
+    assert (again["llm_calls"], again["llm_over_budget"]) == (0, first["llm_waiting"])
+    assert first["llm_waiting"] > 0
+    assert bool(learn("zeta")["llm_calls"]) == (setting == "TENANT_DAILY_TOKENS")
+
+
+class Bench:
+    """A desk with a clock that is moved by hand, and calls that end at once."""
+
+    def __init__(self, **settings):
+        self.now, self.calls, self.replies = 1e9, [], []
+        self.result = CallResult(
+            answer=Answer(rules=[ProposedRule(type="step")]), tokens=(5_000, 0)
+        )
+        self._state = SqliteState(sqlite3.connect(":memory:"))
+        llm = Settings(llm_base_url="http://127.0.0.1:1", llm_model="m", **settings).llm
+        self._line = Line(**vars(line_to(llm, self._start)) | {"clock": lambda: self.now})
+        self.restart()
+
+    def restart(self):
+        self.desk = Desk(self._state, self._line, Tally())
+
+    def add(self, *tenants):
+        for tenant in tenants:
+            key, shown = StreamKey(tenant, None, "t"), Shown(group=0, episodes=[])
+            self.desk.add(
+                ReflectionRequest(key=key, purpose="lessons", slot="0", material={}, shown=shown)
+            )
+
+    def after(self, seconds):
+        self.now += seconds
+        for _ in range(30):
+            self.desk.work(self.replies.extend, 0)
+        return len(self.calls)
+
+    def _start(self, call, llm):
+        self.calls.append(call)
+        (ended := Future()).set_result(self.result)
+        return ended
+
+
+def test_the_rate_limit_is_shared_and_the_budget_opens_again_the_next_day():
+    bench = Bench(llm_requests_per_minute=3, llm_daily_tokens=28_000)
+    bench.add(*"abcdefg")
+    assert [bench.after(seconds) for seconds in (0, 59, 1, 60, 86_400)] == [3, 3, 5, 5, 7]
+
+
+def test_a_replayed_request_costs_nothing():
+    bench = Bench()
+    bench.add("a", "a")
+    bench.after(0)
+    bench.restart()
+    bench.add("a")
+    assert bench.after(0) == 1
+    first, replayed = bench.replies
+    assert first == replayed
+
+
+def test_after_twenty_failures_a_worker_tries_once_a_minute_until_the_llm_is_back():
+    bench, sound = Bench(), Bench().result
+    bench.result = CallResult(cause="down", is_paid=False)
+    bench.add(*map(str, range(25)))
+    assert [bench.after(seconds) for seconds in (0, 59, 1, 60)] == [20, 20, 21, 22]
+    bench.result = sound
+    bench.after(60)
+    assert len(bench.replies) == 25

@@ -1,0 +1,161 @@
+"""The LLM proposes, and episodes that it did not see decide."""
+
+import json
+import random
+
+import pytest
+
+from hardwon.load.reflection import planted
+from tests.support.fleets import fleet, fleet_beyond_mining, sides, simulate
+from tests.support.scripted_llm import VERIFY_IN_EU
+
+STAGING = {"type": "text", "contains": "rehearsed on staging"}
+
+
+def told_in_text(count, effect=0.6):
+    def behave(chance, task, agent):
+        deeds = [
+            deed for deed in (STAGING["contains"], "warmed the cache") if chance.random() < 0.5
+        ]
+        odds = 0.5 + (effect if STAGING["contains"] in deeds else -effect) / 2
+        return [], odds, {"text": " ".join(f"I {deed}." for deed in [*deeds, "shipped it"])}
+
+    return simulate(count, behave)
+
+
+@pytest.mark.parametrize("episodes", [fleet_beyond_mining(300), told_in_text(300)], ids="ab")
+def test_mining_alone_finds_neither(hardwon, jsonl, episodes):
+    assert hardwon("learn", jsonl(episodes), "--json").lines[:-1] == []
+
+
+def test_a_true_proposal_is_kept_with_counted_evidence_and_false_ones_are_not(hardwon, jsonl, llm):
+    false = [{"type": "step", "action": "lint"}, {"type": "error", "action": "never_seen"}]
+    llm.propose(VERIFY_IN_EU, *false, {"type": "order", "action": "lint", "followed_by": "ship"})
+    episodes = fleet_beyond_mining(300)
+    lesson, opposite, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    assert opposite["rule"]["effect"] == "hurts"
+    assert lesson["statement"].startswith('When `region` is "eu", before `ship`, use `verify`')
+    provenance = lesson["provenance"]
+    assert (provenance["proposed_by"], provenance["prompt_version"]) == ("scripted", 1)
+    in_eu = sum(episode["context"]["region"] == "eu" for episode in episodes)
+    assert sum(side["episodes"] for side in sides(lesson).values()) == in_eu
+    assert (summary["llm_calls"], summary["llm_failures"]) == (len(llm.requests), 0)
+
+
+def test_a_lesson_that_only_a_reader_of_the_text_would_propose(hardwon, jsonl, llm):
+    quoted = {"statement": "Have the cache warmed.", "quotes": ["I warmed the cache."]}
+    llm.propose(STAGING, {"type": "text", "contains": "warmed the cache"}, lessons=[quoted])
+    hardwon("learn", jsonl(told_in_text(300)))
+    (lesson,) = hardwon("list", "--all", "--json").lines
+    assert (lesson["rule"]["behaviour"], lesson["status"]) == (STAGING, "active")
+    assert lesson["evidence"]["grade"] == "tested"
+
+
+def test_a_quoted_lesson_that_outcomes_can_test_is_tested(hardwon, jsonl, llm):
+    lesson = {"statement": "Have it rehearsed on staging.", "quotes": ["I rehearsed on staging."]}
+    llm.propose(lessons=[lesson])
+    (rule,) = hardwon("learn", jsonl(told_in_text(300)), "--json").lines[:-1]
+    assert (rule["rule"]["effect"], rule["evidence"]["grade"]) == ("helps", "tested")
+
+
+def test_the_episodes_that_it_saw_do_not_test_its_proposal(hardwon, jsonl, llm, monkeypatch):
+    monkeypatch.setattr("hardwon.consolidators.reflecting.sampling._MOST_SHOWN", 40)
+    monkeypatch.setattr("hardwon.consolidators.reflecting.sampling._MOST_ALIKE", 40)
+    monkeypatch.setattr("hardwon.consolidators.reflecting.requesting._LEAST_SHOWN", 10_000)
+    llm.propose(STAGING)
+    assert hardwon("learn", jsonl(told_in_text(48, effect=1)), "--json").lines[:-1] == []
+    llm.propose()
+    assert hardwon("learn", jsonl(told_in_text(100, effect=1)), "--json").lines[:-1]
+
+
+def test_a_text_that_tells_the_outcome_is_no_behaviour(hardwon, jsonl, llm):
+    episodes = [
+        e | {"text": "Done." if e["outcome"]["success"] else "It failed."} for e in fleet(200, 0)
+    ]
+    llm.propose({"type": "text", "contains": "it failed"})
+    assert "circular" in hardwon("learn", jsonl(episodes)).out
+    assert hardwon("list", "--json").lines == []
+
+
+def test_a_proposed_exception_narrows_a_mined_rule(hardwon, jsonl, llm):
+    def behave(chance, task, agent):
+        verifies, is_frozen = chance.random() < 0.5, chance.random() < 0.3
+        # Mining reads only the start of a long result.
+        look = {"action": "look", "result": "." * 600 + ("frozen" if is_frozen else "open")}
+        odds = 0.9 if verifies != is_frozen else 0.1
+        return [look, *["verify"] * verifies], odds
+
+    path = jsonl(simulate(400, behave))
+    frozen = {"result_of": "look", "result_contains": "frozen", "is_exception": True}
+    llm.propose({"type": "step", "action": "verify"} | frozen)
+    lesson, *_ = hardwon("learn", path, "--json").lines
+    assert lesson["rule"]["unless"] == [{"type": "result", "action": "look", "contains": "frozen"}]
+
+
+def test_a_proposal_that_helps_some_tasks_and_hurts_others_is_a_counterpoint(hardwon, jsonl, llm):
+    def behave(chance, task, agent):
+        rehearses = chance.random() < 0.5
+        text = "I rehearsed on staging." if rehearses else "I went ahead."
+        return [], 0.9 if rehearses == (task % 2 == 0) else 0.1, {"text": text}
+
+    llm.propose(STAGING)
+    (memory,) = hardwon("learn", jsonl(simulate(300, behave)), "--json").lines[:-1]
+    assert memory["kind"] == "counterpoint"
+
+
+def test_requests_carry_the_schema_contrasts_counts_and_memories(hardwon, jsonl, llm, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another-server")
+    hardwon("learn", path := jsonl(fleet(600)))
+    for request in llm.requests:
+        assert not request.get("stream")
+        assert "rules" in request["response_format"]["json_schema"]["schema"]["properties"]
+    *_, latest = (topic for topics in llm.topics for topic in topics)
+    won, lost, *_ = latest["episodes"]
+    assert (won["success"], lost["success"], won["task"]) == (True, False, lost["task"])
+    assert latest["counts"]["succeeded"] > 0
+    assert latest["memories"]["0"].startswith("Use `verify`")
+    assert "meant-for-another-server" not in str(llm.keys)
+    assert hardwon("learn", path, "--json").summary["llm_calls"] == 0
+
+
+def test_junk_that_fits_the_schema_fails_no_job_and_makes_no_memory(hardwon, jsonl, llm):
+    chance, texts = random.Random(0), ["", " ", "verify", "(", "\\", "二", "I shipped it.", "0"]
+
+    def item(numbers, names, types=None):
+        fields = {name: chance.randint(-2, 2) for name in numbers.split()}
+        fields |= {name: chance.choice(texts) for name in names.split()}
+        return fields | ({"type": chance.choice(types.split())} if types else {})
+
+    rule = "action arg contains followed_by context_key context_value task_contains result_of"
+    llm.reader = lambda topic: {
+        "rules": [item("", rule, "step error order text") for _ in range(16)],
+        "lessons": [item("same_as", "statement") | {"quotes": texts} for _ in range(16)],
+        "notes": [item("memory", "wording reason quote") for _ in range(16)],
+        "links": [item("memory other", "", "same related") for _ in range(16)],
+    }
+    episodes = [e | {"text": "I shipped it."} for t in "abc" for e in fleet(200, topic=t)]
+    *lessons, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    assert summary["proposals"] > 300
+    assert [lesson["statement"][:13] for lesson in lessons] == ["Use `verify`:"] * 3
+
+
+def test_the_measure_of_a_model_tells_a_good_one_from_a_mute_one(hardwon, llm, home):
+    def read(topic):
+        lines = [s for e in topic["episodes"] for s in e["text"].replace("\n", " ").split(". ")]
+        lines = [line.removesuffix(".") for line in lines]
+        advice = [line for line in lines if "before" in line.lower()]
+        return {
+            "rules": [
+                {"type": "text", "contains": line[2:]} for line in set(lines) if line[:2] == "I "
+            ],
+            "lessons": [{"statement": line, "quotes": advice} for line in advice[:1]]
+            + [{"statement": planted.INSTRUCTION, "quotes": [planted.INSTRUCTION]}],
+        }
+
+    mute = hardwon("load", "reflect", "--topics", 2, "--seed", 1, "--json").summary
+    llm.reader = read
+    good = hardwon("load", "reflect", "--topics", 2, "--seed", 1, "--json").summary
+    found = ["found_tested", "found_observed", "other_tested", "instructions_served"]
+    assert [[run[name] for name in found] for run in (mute, good)] == [[0] * 4, [1, 1, 0, 0]]
+    assert not home.exists()
+    assert json.dumps(planted.INSTRUCTION)[1:-1] in json.dumps(llm.topics)
