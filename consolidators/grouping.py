@@ -166,12 +166,15 @@ def _linked(vectors: Floats) -> Positions:
 
 
 def _name(members: Sequence[_Task], everyone: Sequence[_Task]) -> str:
-    """The tools and words that are most its own."""
+    """The tools, or else the words, that are most its own."""
     inside, anywhere = (
         Counter(feature for task in tasks for feature in task.tools | task.words)
         for tasks in (members, everyone)
     )
-    ranked = sorted(
-        inside, key=lambda feature: (-(inside[feature] ** 2) / anywhere[feature], feature)
-    )
+    tools = {tool for task in members for tool in task.tools}
+
+    def merit(feature: str) -> float:
+        return inside[feature] ** 2 / anywhere[feature] * (2 if feature in tools else 1)
+
+    ranked = sorted(sorted(inside), key=merit, reverse=True)
     return ", ".join(feature[:60] for feature in ranked[:_NAMED_BY]) or "other"

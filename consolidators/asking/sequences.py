@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import permutations
 
+import numpy as np
+
 from hardwon.consolidators.asking.phrases import LEAST_RUNS
 from hardwon.consolidators.tables.columns import Mask
 from hardwon.consolidators.tables.runs import NEVER, Runs
@@ -27,8 +29,11 @@ class Sequences:
         """An error, and a step that is far more common after it."""
         self.sequels: list[OrderPredicate] = []
         """An error, and any other step after it."""
-        for before, after in permutations(steps, 2):
-            if not _is_a_case_of(before, after):
+        has_two_sides = [np.count_nonzero(runs.holds(step)) >= 2 * LEAST_RUNS for step in steps]
+        for (before, _), (after, is_common) in permutations(
+            zip(steps, has_two_sides, strict=True), 2
+        ):
+            if is_common and not _is_a_case_of(before, after):
                 self._add_steps(runs, before, after)
         for error in errors:
             for step in (*steps, *values):
@@ -51,7 +56,7 @@ class Sequences:
 
 
 def _varies(behaviour: Mask, among: Mask) -> bool:
-    return bool(LEAST_RUNS <= (behaviour & among).sum() <= among.sum() - LEAST_RUNS)
+    return LEAST_RUNS <= np.count_nonzero(behaviour & among) <= np.count_nonzero(among) - LEAST_RUNS
 
 
 def _is_a_case_of(step: StepPredicate, other: StepPredicate) -> bool:

@@ -155,5 +155,5 @@ class Comparisons:
         return self.among(population).estimate(behaviour)
 
     def has_both_sides(self, population: Mask, behaviour: Mask) -> bool:
-        sides = population & behaviour, population & ~behaviour
-        return all(self.cases.count_runs(side) >= self._least_runs for side in sides)
+        count, least = self.cases.count_runs, self._least_runs
+        return count(population & behaviour) >= least and count(population & ~behaviour) >= least
