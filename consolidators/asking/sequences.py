@@ -56,7 +56,8 @@ class Sequences:
 
 
 def _varies(behaviour: Mask, among: Mask) -> bool:
-    return LEAST_RUNS <= np.count_nonzero(behaviour & among) <= np.count_nonzero(among) - LEAST_RUNS
+    taken, runs = int(np.count_nonzero(behaviour & among)), int(np.count_nonzero(among))
+    return LEAST_RUNS <= taken <= runs - LEAST_RUNS
 
 
 def _is_a_case_of(step: StepPredicate, other: StepPredicate) -> bool:
