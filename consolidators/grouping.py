@@ -97,7 +97,7 @@ def _tasks(numbered: Sequence[Numbered]) -> dict[str, _Task]:
     """The most often run first."""
     by_text = defaultdict(list)
     for run in numbered:
-        by_text[(run[1].task or run[1].text or "")[:500]].append(run)
+        by_text[(run[1].task or "")[:500]].append(run)
     runs: defaultdict[str, list[Numbered]] = defaultdict(list)
     for text, of_text in by_text.items():
         runs[without_particulars(text).lower()] += of_text

@@ -12,9 +12,8 @@ from filelock import FileLock, Timeout
 
 from hardwon.consolidators import ray_driver
 from hardwon.consolidators.consolidate import consolidate_each
-from hardwon.consolidators.reflecting.client import ask
 from hardwon.consolidators.watching import observe
-from hardwon.ops.llm_line import Start, line_to
+from hardwon.ops.llm_line import in_threads, line_to
 from hardwon.ops.store import make_home, open_projection
 from hardwon.schemas.job import Consolidator, in_this_thread
 from hardwon.schemas.settings import Settings
@@ -65,7 +64,7 @@ def open_learner(settings: Settings, tally: Tally) -> Iterator["Learner"]:
         start, slots = in_this_thread(consolidate_each), 1
         threads = ThreadPoolExecutor(settings.llm_concurrency)
         stack.callback(threads.shutdown, wait=False)
-        start_call: Start = lambda call, llm: threads.submit(ask, call, llm)  # noqa: E731
+        start_call = in_threads(threads)
         if settings.ray_address:
             driver = stack.enter_context(ray_driver.connect(settings.ray_address))
             start, start_call = driver.start, driver.ask

@@ -1,8 +1,9 @@
 """Connects a desk to the LLM that the settings name."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 
+from hardwon.consolidators.reflecting.client import ask
 from hardwon.consolidators.reflecting.prompts import PROMPT_VERSION, most_prompt_tokens
 from hardwon.schemas.reflection import Call, CallResult
 from hardwon.schemas.settings import Llm
@@ -10,6 +11,10 @@ from hardwon.schemas.stream import Author
 from hardwon.streams.desk import Line
 
 Start = Callable[[Call, Llm], Future[CallResult]]
+
+
+def in_threads(pool: Executor) -> Start:
+    return lambda call, llm: pool.submit(ask, call, llm)
 
 
 def line_to(llm: Llm, start: Start, linger_seconds: float = 0) -> Line:

@@ -28,7 +28,7 @@ class Crew:
         for seat in [(role, number) for role, size in SIZES.items() for number in range(size)]:
             if (worker := self.workers.get(seat)) and worker.is_running:
                 continue
-            if worker and seat not in self._excused:
+            if worker and seat not in self._excused and not _found_no_broker(worker):
                 raise worker.failure()
             if worker:
                 worker.kill()
@@ -65,3 +65,8 @@ class Crew:
         if self._without and role == "consolidate":
             module, arguments = "hardwon.load.chaos.unguarded", [self._without, *arguments]
         return self._site.start(label, *arguments, module=module, more=self._ray)
+
+
+def _found_no_broker(worker: Process) -> bool:
+    """One that starts during an outage says so and ends, to be started again."""
+    return worker.output.strip().rpartition("\n")[2].startswith("error: cannot reach Kafka")
