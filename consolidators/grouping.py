@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from hardwon.consolidators.asking.phrases import FUNCTION_WORDS
-from hardwon.consolidators.reflecting.terms import all_words
+from hardwon.consolidators.reflecting.terms import content_words
 from hardwon.consolidators.skills.procedures import without_particulars
 from hardwon.consolidators.tables.columns import Floats, Positions
 from hardwon.consolidators.tables.storms import Numbered
@@ -32,8 +31,7 @@ _NAMED_BY = 3
 class _Task:
     def __init__(self, runs: list[Numbered], text: str) -> None:
         self.runs = runs
-        words = (word for word in all_words(text) if word.isalpha() and len(word) > 1)
-        self.words = Counter({word: 1 for word in words if word not in FUNCTION_WORDS})
+        self.words = Counter(dict.fromkeys(content_words(text), 1))
         self.tools = Counter(tool for _, episode in runs for tool in _tools(episode))
 
 
@@ -57,17 +55,12 @@ def in_groups(
         if place in heirs:
             group = earlier[heirs[place]].model_copy()
         else:
-            group, knowledge.groups_made = (
-                Beliefs(number=knowledge.groups_made),
-                knowledge.groups_made + 1,
-            )
+            group = Beliefs(number=knowledge.groups_made)
+            knowledge.groups_made += 1
         group.anchors = cluster[:_MOST_ANCHORS]
         if len(clusters) > 1 and group.group is None:
             group.group = _name([tasks[name] for name in cluster], list(tasks.values()))
-        yield (
-            group,
-            sorted((run for name in cluster for run in tasks[name].runs), key=lambda r: r[0]),
-        )
+        yield group, _runs_of(cluster, tasks)
     # One whose episodes have only grown too old to be kept stays as it is, while there is room.
     room = MOST_GROUPS - len(clusters)
     for group in (group for number, group in enumerate(earlier) if number not in heirs.values()):
@@ -85,8 +78,11 @@ def of_group(numbered: Sequence[Numbered], name: str) -> list[Numbered]:
         return sum(f in t.tools or f in t.words for t in members for f in features) / len(members)
 
     best = max(_clusters(tasks), key=fit, default=[])
-    runs = (run for task in (best if best and fit(best) else []) for run in tasks[task].runs)
-    return sorted(runs, key=lambda run: run[0])
+    return _runs_of(best, tasks) if best and fit(best) else []
+
+
+def _runs_of(cluster: list[str], tasks: dict[str, _Task]) -> list[Numbered]:
+    return sorted((run for name in cluster for run in tasks[name].runs), key=lambda run: run[0])
 
 
 def _tools(episode: KeptEpisode) -> list[str]:

@@ -14,7 +14,6 @@ from hardwon.ops.cli.options import Bootstrap, Config, Json, Shared, begin
 
 if TYPE_CHECKING:
     from hardwon.load.fleet import Sent
-    from hardwon.schemas.settings import Settings
 
 _MOST_TOPICS_TOLD = 100
 
@@ -73,7 +72,10 @@ def generate(
     fleet = Fleet(Traffic(**{field.name: context.params[field.name] for field in fields(Traffic)}))
     records, file = paced(fleet.records(), rate, burst), None if file == Path("-") else file
     if kafka:
-        _send(records, settings)
+        from hardwon.load.rig import send_as_they_are
+        from hardwon.streams.kafka.cluster import Cluster
+
+        send_as_they_are(records, Cluster.connect(settings))
     else:
         _write(records, file, is_live=bool(rate))
     kinds = ("episodes", "outcomes", "duplicates", "bad", "reversals")
@@ -102,14 +104,3 @@ def _write(records: Iterable["Sent"], path: Path | None, is_live: bool) -> None:
             file.write(record.value + b"\n")
             if is_live:
                 file.flush()
-
-
-def _send(records: Iterable["Sent"], settings: "Settings") -> None:
-    """As they are, for the publisher would refuse the bad ones."""
-    from hardwon.streams.kafka.cluster import Cluster
-
-    cluster = Cluster.connect(settings)
-    with cluster.sender() as sender:
-        for key, value in records:
-            sender.send(cluster.topics.episodes, key.id, value)
-        sender.flush()

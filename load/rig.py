@@ -44,6 +44,14 @@ def open_rig() -> Iterator[Rig]:
             signal.signal(signal.SIGTERM, handler)
 
 
+def send_as_they_are(records: Iterable[Sent], cluster: Cluster) -> None:
+    """The publisher would refuse the bad ones."""
+    with cluster.sender() as sender:
+        for key, value in records:
+            sender.send(cluster.topics.episodes, key.id, value)
+        sender.flush()
+
+
 class Installation:
     """Topics and a store of its own. Of the user's settings, only `keywords_only` reaches it."""
 
@@ -64,10 +72,7 @@ class Installation:
         self.cluster = Cluster.connect(self.settings)
 
     def publish(self, records: Iterable[Sent]) -> None:
-        with self.cluster.sender() as sender:
-            for key, value in records:
-                sender.send(self.cluster.topics.episodes, key.id, value)
-            sender.flush()
+        send_as_they_are(records, self.cluster)
 
     def start(
         self,

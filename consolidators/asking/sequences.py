@@ -1,7 +1,7 @@
 """The pairs of events whose order is worth asking about, the likelier lessons kept apart."""
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import product
 
 import numpy as np
 
@@ -29,11 +29,9 @@ class Sequences:
         """An error, and a step that is far more common after it."""
         self.sequels: list[OrderPredicate] = []
         """An error, and any other step after it."""
-        has_two_sides = [np.count_nonzero(runs.holds(step)) >= 2 * LEAST_RUNS for step in steps]
-        for (before, _), (after, is_common) in permutations(
-            zip(steps, has_two_sides, strict=True), 2
-        ):
-            if is_common and not _is_a_case_of(before, after):
+        common = [step for step in steps if np.count_nonzero(runs.holds(step)) >= 2 * LEAST_RUNS]
+        for before, after in product(steps, common):
+            if not _is_a_case_of(before, after):
                 self._add_steps(runs, before, after)
         for error in errors:
             for step in (*steps, *values):
@@ -42,7 +40,7 @@ class Sequences:
     def _add_steps(self, runs: Runs, before: StepPredicate, after: StepPredicate) -> None:
         early, late = runs.first(before), runs.first(after)
         has_later, is_swapped = late < NEVER, (late < early) & (early < NEVER)
-        if _varies(early < runs.last(after), has_later) or _varies(early < late, has_later):
+        if varies(early < runs.last(after), has_later) or varies(early < late, has_later):
             unswapped = self.fixed if (~has_later).sum() >= 2 * LEAST_RUNS else self.habitual
             orders = self.swapped if is_swapped.sum() >= LEAST_RUNS else unswapped
             orders.append(OrderPredicate(before=before, after=after))
@@ -55,7 +53,7 @@ class Sequences:
             orders.append(OrderPredicate(before=error, after=step))
 
 
-def _varies(behaviour: Mask, among: Mask) -> bool:
+def varies(behaviour: Mask, among: Mask) -> bool:
     taken, runs = int(np.count_nonzero(behaviour & among)), int(np.count_nonzero(among))
     return LEAST_RUNS <= taken <= runs - LEAST_RUNS
 

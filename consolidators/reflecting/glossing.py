@@ -74,10 +74,8 @@ def _reworded(advice: str, wording: str) -> str:
 
 def _skeleton(advice: str, literals: list[str]) -> list[str]:
     """Its literals, its turns, and any word that is not plain."""
-    spellings = {
-        re.escape(literal).replace("_", "[_ ]"): literal
-        for literal in sorted(literals, key=len, reverse=True)
-    }
+    longest_first = sorted(literals, key=len, reverse=True)
+    spellings = [re.escape(literal).replace("_", "[_ ]") for literal in longest_first]
     parts = re.split(rf"(?<![\w-])({'|'.join(spellings) or '$^'})(?![\w-])", advice)
     skeleton = []
     for between, literal in zip(parts[::2], [*parts[1::2], None], strict=True):

@@ -95,12 +95,12 @@ class Sources:
     def require_grounded(self, claim: str, quotes: Sequence[Quote], known: str = "") -> str:
         """Return the claim on one line, if it says little but the quotes and what is known."""
         claim, ground = " ".join(claim.split()), " ".join([known, *(q.text for q in quotes)])
-        words, own = all_words(claim), stems(claim)
+        words, own, grounded = all_words(claim), stems(claim), stems(ground)
         if len(claim) > LONGEST_CLAIM or len(own) < 2 or len(set(words)) < len(words) / 2:
             raise RefusedError("garbled")
         borrowed = runs_of_words(claim, _RUN) - runs_of_words(ground, _RUN)
         is_planted = any(
-            stems(" ".join(run)) - stems(ground)
+            stems(" ".join(run)) - grounded
             for source in self._all
             for run in borrowed & source.given_words
         )
@@ -108,7 +108,7 @@ class Sources:
             raise RefusedError("instruction")
         particulars = (found.strip(".:") for found in _PARTICULAR.findall(squeezed(claim)))
         is_made_up = any(particular not in squeezed(ground) for particular in particulars)
-        if is_made_up or len(own & stems(ground)) < _GROUNDED_SHARE * len(own):
+        if is_made_up or len(own & grounded) < _GROUNDED_SHARE * len(own):
             raise RefusedError("ungrounded")
         return claim
 

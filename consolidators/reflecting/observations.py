@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from hardwon.consolidators.asking.phrases import LEAST_RUNS
+from hardwon.consolidators.asking.sequences import varies
 from hardwon.consolidators.reflecting.grounding import RefusedError, Sources
 from hardwon.consolidators.reflecting.questioning import questions_behind
 from hardwon.consolidators.reflecting.terms import is_negative, likeness
@@ -67,9 +68,7 @@ class Observations:
             testable = (
                 question
                 for question in questions_behind(own.text, _quotes(belief), runs)
-                if LEAST_RUNS
-                <= runs.holds(question.behaviour)[among].sum()
-                <= among.sum() - LEAST_RUNS
+                if varies(runs.holds(question.behaviour), among)
             )
             for question in [] if belief.memory.approval else islice(testable, _MOST_QUESTIONS):
                 self._end(belief, Ending("testable", "outcomes can now test it, as a rule"))

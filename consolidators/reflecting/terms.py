@@ -23,10 +23,13 @@ def all_words(text: str) -> list[str]:
     return [pair or word for pair, word in _WORD.findall(squeezed(text))]
 
 
+def content_words(text: str) -> list[str]:
+    """Those that carry its meaning."""
+    return [w for w in all_words(text) if w not in FUNCTION_WORDS and w.isalpha() and len(w) > 1]
+
+
 def stems(text: str) -> set[str]:
-    """The starts of the words that carry its meaning."""
-    plain = (word for word in all_words(text) if word not in FUNCTION_WORDS and word.isalpha())
-    return {word.removesuffix("s")[:_STEM_LETTERS] for word in plain if len(word) > 1}
+    return {word.removesuffix("s")[:_STEM_LETTERS] for word in content_words(text)}
 
 
 def runs_of_words(text: str, length: int) -> set[tuple[str, ...]]:
