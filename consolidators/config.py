@@ -120,6 +120,8 @@ class Budget:
     """Few hypotheses, tested on runs that the LLM did not see."""
     new_detector: float = 0.1
     """The default for a detector's family of hypotheses."""
+    trajectory: float = 0.04
+    """For each detector of moments. Their strongest findings become warnings, on another budget."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class OutcomeFamilies:
     reactions: float = 0.12
     sequels: float = 0.03
     phrases: float = 0.08
-    errors: float = 0.02
+    task_needs: float = 0.04
     costs: float = 0.5
     """The one family for a cost. An opening or an order would only count the steps left out."""
 
@@ -239,6 +241,8 @@ class Subgroups:
     """A condition stays while its rule has this much more log e-value with it than without."""
     search_margin: float = 3.0
     """A rough estimate under a condition, this close to its threshold, is made again in full."""
+    task_need_share: float = 0.7
+    """A phrase says which tasks need a step if this share of the tasks that have it use the step."""
     some_tasks_share: float = 0.75
     """A step seen in under this share of the tasks that chance would give belongs to some tasks."""
     apart_share: float = 0.2
@@ -254,6 +258,8 @@ class SignFlips:
     """A task that leans this far is listed on that side. The list is shown, and not tested."""
     min_wins: int = 5
     """A task must be won this often by a behaviour before it counts as needing it."""
+    gathering_alpha: float = 0.001
+    """The chance that harmless luck makes all of one task's successes share a rare behaviour."""
     success_bounds: tuple[float, float] = (0.2, 0.95)
     """The rate that a harmful behaviour may reach is kept within these, for a normal test."""
 
@@ -278,6 +284,67 @@ class Drift:
     """A rate near 0 or 1 has little spread, but its rare events are no less common for that."""
     monitor_max_shift: float = 3.0
     """One episode counts for at most this many standard deviations."""
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    near_overlap: float = 0.7
+    """Two calls that share this many of their words are nearly the same call."""
+    request_met_share: float = 0.6
+    """A word in a task is a request for a tool if most of those tasks' runs then call one."""
+    verified_share: float = 0.2
+    """A step that follows a change less often than this is not its usual check."""
+    max_states: int = 5
+    """A field with more values names a thing, and is not a state that permits an action."""
+    finishing_share: float = 0.3
+    """An action that ends fewer of the runs is one step among others, not the way to finish."""
+
+
+@dataclass(frozen=True)
+class Warnings:
+    min_runs: int = 5
+    """Fewer flagged runs cannot show that anything happens nearly always."""
+    precision: float = 0.8
+    """What "nearly always" means: at most one false alarm in five."""
+    precision_to_stay: float = 0.7
+    """For a warning that is held, and for any part of the evidence, so that none flickers."""
+    success_ratio: float = 0.5
+    """Flagged cases may go right at most this often, against others at the same point."""
+    false_discovery: float = 0.02
+    """The chance that a stream in which nothing matters gets a warning at any of its jobs."""
+    false_step_share: float = 0.06
+    false_run_share: float = 0.08
+    """An agent learns to ignore a guard that flags more of its good steps, or its good runs."""
+    fade_log_ratio: float = 9.0
+    """A steady warning reaches this CUSUM at under one job in 8,000."""
+    fading_log_ratio: float = 3.0
+    """With this much, a warning that is not held must wait."""
+    max_assumed_precision: float = 0.95
+    """Otherwise two exceptions would end a warning with a perfect record."""
+    stale_runs: int = 1_000
+    stale_cases: int = 3
+    """With fewer cases among so many runs, nothing shows that a warning still holds."""
+    max_warnings: int = 10
+    """For each topic. More would not fit a prompt."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    min_risk_ratio: float = 1.5
+    min_risk_gap: float = 0.25
+    """A rule's flags must pick out this much more risk than is left among the unflagged."""
+    step_weight: float = 0.5
+    """In a lesson's gain, what all of a run's steps going through is worth, against a success."""
+    metric_weight: float = 0.25
+    """The same for two standard deviations of a metric."""
+
+
+@dataclass(frozen=True)
+class Pooling:
+    whole_rows: int = 200
+    """A topic sends its first episodes whole, and then fewer and fewer, so none crowds out the rest."""
+    max_rows: int = 4_000
+    """Enough for twenty small topics, and few enough for a quick job."""
 
 
 @dataclass(frozen=True)
@@ -451,6 +518,10 @@ class MiningConfig:
     subgroups: Subgroups = Subgroups()
     sign_flips: SignFlips = SignFlips()
     drift: Drift = Drift()
+    trajectories: Trajectories = Trajectories()
+    warnings: Warnings = Warnings()
+    guard: Guard = Guard()
+    pooling: Pooling = Pooling()
     selection: Selection = Selection()
     writers: Writers = Writers()
     retry_bursts: RetryBursts = RetryBursts()

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 
 
 def quote(value: object) -> str:
@@ -15,6 +16,11 @@ def code(name: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], conjunction: str) -> str:
+    """Such as "a, b or c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def rounded(number: float) -> float:

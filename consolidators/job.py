@@ -20,6 +20,7 @@ from hardwon.consolidators.memories.reconcile import Drafts, reconcile
 from hardwon.consolidators.memories.review_decisions import apply_reviews
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.consolidators.miners.base import MINERS, MinerInput
+from hardwon.consolidators.pooling.sample import pooled_episodes, rows_for_pool
 from hardwon.consolidators.reflection.replies import ReplyProcessor
 from hardwon.consolidators.reflection.requests import (
     extraction_requests,
@@ -48,11 +49,15 @@ def consolidate_each(jobs: Sequence[Job]) -> list[JobResult | JobFailure]:
 def consolidate(job: Job) -> JobResult:
     before = job.knowledge
     numbered = read_episodes(zip(job.numbers, job.rows, strict=True), job.policy.directions)
+    if job.key.is_a_pool:
+        numbered = pooled_episodes(numbered)
     latest_event = max((e.effective_time or job.now for _, e in numbered), default=job.now)
     result = JobResult(
         knowledge=before.model_copy(update={"inbox": [], "words": {}, "rejudged": False}),
         survey=JobStats(rows=len(job.rows)),
     )
+    if job.key.topic:
+        result.for_pool, result.knowledge.pooled = rows_for_pool(job.key, numbered, before.pooled)
     embeddings = embed_new_images(job, (episode for _, episode in numbered), result)
     groups: list[tuple[GroupState, list[Numbered] | None]]
     if job.key.topic is None:
@@ -68,7 +73,8 @@ def consolidate(job: Job) -> JobResult:
                 versions.withdraw(state.memory, [], "regrouped", "its tasks joined other groups")
         elif members or misdirected(group, job.policy.directions, before.rejudged):
             runs = _consolidate_group(job, group, members, embeddings, versions, result)
-            if len(groups) == 1:  # A monitor cannot tell which group a new episode is of.
+            # A monitor cannot tell which group a new episode is of, and a pool gets few episodes.
+            if len(groups) == 1 and not job.key.is_a_pool:
                 result.watch = start_watch(runs, result.knowledge.live, job.end_row)
         else:
             result.knowledge.groups.append(group.model_copy(update={"visuals": []}))
@@ -101,9 +107,12 @@ def _consolidate_group(
     observed = Drafts(list(replies.observations.live.values()), replies.observations.endings)
     images = job.viewing.at_hand if job.viewing else set()
     given = MinerInput(
-        runs, group, versions, void, observed, images, has_visual_concepts, stats, result.counts
+        *(runs, group, versions, void, observed, images, has_visual_concepts, job.members),
+        stats=stats,
+        counts=result.counts,
     )
-    drafts = [miner.mine(given) for miner in sorted(MINERS, key=lambda miner: miner.order)]
+    miners = [m for m in MINERS if not job.key.is_a_pool or (m.pools and runs.is_pooled)]
+    drafts = [miner.mine(given) for miner in sorted(miners, key=lambda miner: miner.order)]
     group = reconcile(group, drafts, void, runs, versions, job.policy.requires_approval)
 
     cited = cited_by([state.memory for state in group.live])
@@ -115,7 +124,7 @@ def _consolidate_group(
     unchanged = sum(state.memory.id not in written for state in group.live)
     result.counts += [("proposals", *counted) for counted in replies.counts.items()]
     result.counts.append(("unwritten", "unchanged", unchanged))
-    if job.policy.may_reflect:
+    if job.policy.may_reflect and not job.key.is_a_pool:
         result.requests += filter(None, [lesson_request(job, numbered, group)])
         result.is_unfinished |= has_unread_episodes(numbered, group.reading)
     if job.policy.may_extract and not job.losses:

@@ -42,7 +42,7 @@ _MAX_REPORTED_FACTS = 1_000
 
 
 class Learned(NamedTuple):
-    """What a run of `learn` left, for the streams that had records in it."""
+    """What a run of `learn` left, for the streams that had records in it, and their pools."""
 
     streams: dict[StreamKey, StreamState]
     facts: list[Memory]
@@ -61,6 +61,7 @@ def learn(records: Iterable[ValidRecord], settings: Settings, counters: Counters
         pipeline.finish()
         pipeline.projection.embed_missing()
         state, llm = pipeline.state, pipeline.llm
+        keys += dict.fromkeys(key.pool for key in keys if key.topic)
         streams = {key: pipeline.processor.stream(key) for key in keys}
         facts = [memory.as_it_stands(datetime.now(UTC)) for memory in pipeline.facts.values()]
         waiting, has_failed = (llm.waiting, llm.has_failed) if llm else (0, False)

@@ -2,6 +2,7 @@
 
 from hardwon.privacy.personal_values import MASK, is_personal
 from hardwon.privacy.redaction import redact_value
+from hardwon.schemas.moment_predicates import MomentPredicate, PreconditionPredicate
 from hardwon.schemas.predicates import (
     AgentPredicate,
     ContextPredicate,
@@ -25,6 +26,9 @@ def key_of(predicate: Predicate) -> str:
 
 def is_plainly_personal(predicate: Predicate) -> bool:
     """Return whether a leaf predicate holds a personal value, a secret or a mask."""
+    if isinstance(predicate, PreconditionPredicate):
+        values = ((f"{predicate.source}.{test.path}", test.equals) for test in predicate.fields)
+        return any(is_private(key, value) for key, value in values)
     return any(personal_fields(predicate))
 
 
@@ -34,6 +38,8 @@ def personal_fields(predicate: Predicate) -> list[str]:
         return ["equals"] if "@" in predicate.equals or MASK in predicate.equals else []
     if isinstance(predicate, CustomPredicate):  # Any of its fields may hold a user's text.
         fields = {name: (name, value) for name, value in predicate if name != "type"}
+    elif isinstance(predicate, MomentPredicate):
+        fields = {name: ("", value) for name, value in predicate if value in predicate.texts}
     else:
         fields = {
             name: (key_of(predicate) if name == "equals" else "", value)

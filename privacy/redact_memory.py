@@ -99,6 +99,7 @@ class _LessonMasker:
         for side in memory.sides or []:
             side.statement = self._statement(side.statement)
         memory.statement = self._statement(memory.statement)
+        advice = memory.advice and self._statement(memory.advice)
         if any(isinstance(predicate, CustomPredicate) for predicate in predicates_of(memory)):
             # Its detector may put a value anywhere in a statement or a concept, not only in quotes.
             memory.statement = self._text(memory.statement)
@@ -107,6 +108,8 @@ class _LessonMasker:
             memory.concepts = [name for name in memory.concepts if not is_private("", name)]
         elif not (memory.rule or memory.skill or memory.sides):  # An LLM wrote it.
             memory.statement = self._text(memory.statement)
+        if advice:
+            memory.advice = advice if memory.statement.startswith(advice) else self._text(advice)
         if quotes := memory.provenance.quotes:
             quotes[:] = [q.model_copy(update={"text": self._text(q.text)}) for q in quotes]
         if reason := memory.reason:

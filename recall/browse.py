@@ -22,7 +22,6 @@ from hardwon.schemas.memory import (
     Status,
     experience_id,
 )
-from hardwon.schemas.rule import SUCCESS
 from hardwon.sinks.payload import (
     GAP,
     GONE,
@@ -37,7 +36,7 @@ from hardwon.sinks.payload import (
 from hardwon.sinks.qdrant.base import Collection, Filter, Points
 
 _MAX_TIMELINE_LENGTH = 200
-_READING_ORDER = {"model": 0, "counterpoint": 1, "skill": 2}
+_READING_ORDER = {"model": 0, "warning": 0, "counterpoint": 1, "skill": 2}
 
 
 def list_memories(
@@ -47,7 +46,7 @@ def list_memories(
     any_status: bool = False,
     times: Times | None = None,
 ) -> list[Memory]:
-    """Return one version of each memory, ordered by topic and then by the size of its effect."""
+    """Return one version of each memory, those that would gain the most first."""
     kinds, times = (kind,) if kind else LESSON_KINDS, times or Times()
     visible, is_filtered = audience.visible, times.as_of or not any_status
     with collection.open() as points:
@@ -143,18 +142,17 @@ def reading_order(memory: Memory) -> tuple[object, ...]:
     if memory.matter:
         about = folded(memory.subject or ""), folded(memory.fact.attribute if memory.fact else "")
         return memory.tenant, True, memory.team or "", *about, *_time_order(memory)
-    rule, evidence = memory.rule, memory.evidence
-    effect = evidence.effect if isinstance(evidence, Evidence) else 0.0
+    effect = memory.evidence.effect if isinstance(memory.evidence, Evidence) else 0.0
     return (
         memory.tenant,
         False,
+        get_args(Status).index(memory.status) if memory.status != "active" else -1,
+        _READING_ORDER.get(memory.kind, len(_READING_ORDER)),
+        memory.rule is None,
+        -(memory.gain or 0),
         memory.topic or "",
         memory.team or "",
         memory.group or "",
-        get_args(Status).index(memory.status) if memory.status != "active" else -1,
-        _READING_ORDER.get(memory.kind, len(_READING_ORDER)),
-        rule is None,
-        (rule.target != SUCCESS, rule.target, rule.effect) if rule else (),
         -(memory.skill.followed.episodes if memory.skill else abs(effect)),
         memory.id,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from hardwon.schemas.directions import Directions
 from hardwon.schemas.erasure import ErasedData
@@ -14,12 +14,16 @@ from hardwon.schemas.facts import Statement
 from hardwon.schemas.images import ImageEmbedding, JobImages
 from hardwon.schemas.llm_requests import ReflectionRequest
 from hardwon.schemas.memory import LedgerEntry
-from hardwon.schemas.messages import ReviewDecision, StreamKey, Trigger
+from hardwon.schemas.messages import ReviewDecision, Row, StreamKey, Trigger
 from hardwon.schemas.metrics import Count
 from hardwon.schemas.state import (
     LearnedState,
     Watch,
 )
+
+
+Members = dict[str, list[str]]
+"""For each topic of a pool, the `lesson_id` of each lesson that it has learned by itself."""
 
 
 class Policy(BaseModel):
@@ -47,6 +51,7 @@ class Job(BaseModel):
     """The number that the stream's next episode will get."""
     knowledge: LearnedState
     policy: Policy
+    members: Members = {}
     viewing: JobImages | None = None
     losses: ErasedData | None = None
     ledger: list[LedgerEntry] = []
@@ -98,12 +103,16 @@ class JobStats(BaseModel):
 
 
 class JobResult(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
     knowledge: LearnedState
     survey: JobStats
     entries: list[LedgerEntry] = []
     requests: list[ReflectionRequest] = []
     statements: list[Statement] = []
     """What an LLM has read in the episodes' texts."""
+    for_pool: list[Row] = []
+    """The episodes to send to the pool of the stream's audience."""
     sights: dict[str, ImageEmbedding] = {}
     """The embeddings that the job has computed."""
     embedding_error: str | None = None

@@ -1,7 +1,8 @@
 """Memories, their evidence, and the ledger entries that record every version of them."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -10,25 +11,36 @@ from pydantic import (
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    model_validator,
 )
 
 from hardwon.schemas.directions import Direction
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.facts import Source
 from hardwon.schemas.images import Example, Location, Picture
-from hardwon.schemas.messages import Author, ReviewDecision, StreamKey
+from hardwon.schemas.messages import POOL, Author, ReviewDecision, StreamKey
 from hardwon.schemas.predicates import StepPredicate
 from hardwon.schemas.rule import Rule
 from hardwon.schemas.stored import Stored, content_id, omitted
 
-Kind = Literal["model", "skill", "counterpoint", "fact", "decision", "experience", "image"]
-"""A `model` is a rule, or a lesson in words. An `experience` is an episode that is cited."""
+Kind = Literal[
+    "model", "warning", "skill", "counterpoint", "fact", "decision", "experience", "image"
+]
+"""A `model` is a rule, or a lesson in words. A `warning` predicts, and claims no cause. An
+`experience` is an episode that is cited.
+"""
+Prediction = Literal["step_error", "failure"]
+"""What goes wrong when a lesson is broken: the step that breaks it, or the whole run."""
 Status = Literal["candidate", "active", "superseded", "retracted"]
 Grade = Literal["observed", "tested", "trial"]
 """The strength of evidence: only stated, tested against outcomes, or proven by a hold-out."""
 
 SOURCE_KINDS: tuple[Kind, ...] = ("experience", "image")
 LESSON_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind not in SOURCE_KINDS)
+RULE_KINDS: tuple[Kind, ...] = ("model", "warning")
+"""The kinds that can have a `rule`."""
+
+_UP_TO_THE_FIGURES = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL)
 
 FROM_A_SERVER = "from a server"
 """The client's validation context. It accepts kinds that only a later release knows."""
@@ -267,14 +279,22 @@ class Memory(Stored):
     team: str | None
     visibility: Literal["tenant", "team"]
     topic: str | None
+    topics: list[str] | None = omitted()
+    """If it was learned across topics, those that it is served for. Its `topic` is then None."""
     group: str | None = omitted()
     """For episodes with no topic, the cluster of similar tasks that it is about."""
     subject: str | None = omitted()
     matter: str | None = omitted()
     """The fact key, which all facts or decisions on one subject and attribute share."""
     statement: str
+    advice: str | None = omitted()
+    """For a model, a warning or a skill, the start of its statement, up to the figures."""
     rule: Rule | None
     evidence: Evidence | Observed
+    predicts: list[Prediction] | None = omitted()
+    """What the evidence says will go wrong if it is broken. The guard uses it only if it is set."""
+    gain: float | None = omitted()
+    """About how much an average run would gain by following it. Lessons are ranked by this."""
     valid_from: datetime
     """With `valid_to`, its valid time: when it held, in the time of the episodes."""
     valid_to: datetime | None = None
@@ -312,9 +332,20 @@ class Memory(Stored):
     needed_for: str | None = omitted()
     """The action or the sub-goal that needs it. Only recall for a goal sets this."""
 
+    @model_validator(mode="after")
+    def _set_advice(self) -> Self:
+        """A memory of format 1, or of a miner that writes only a statement, has none of its own."""
+        if self.advice is None and self.kind in (*RULE_KINDS, "skill"):
+            start = _UP_TO_THE_FIGURES.match(self.statement)
+            self.advice = (start and start[0]) or None
+        return self
+
     @property
     def stream(self) -> StreamKey:
-        return StreamKey(tenant=self.tenant, team=self.team, topic=self.topic)
+        return StreamKey(self.tenant, self.team, self.topic if self.topics is None else POOL)
+
+    def is_for(self, topic: str | None) -> bool:
+        return topic == self.topic if self.topics is None else topic in self.topics
 
     @property
     def reference(self) -> str:

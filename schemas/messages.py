@@ -34,6 +34,9 @@ alarm of the rule monitor, `proposal` an LLM's reply, `ruling` a review decision
 end of a quarantine.
 """
 
+POOL = ""
+"""The topic of the stream that pools an audience's topics. No episode can name it."""
+
 _cached_id = lru_cache(maxsize=1 << 15)(content_id)
 
 
@@ -54,8 +57,17 @@ class StreamKey(NamedTuple):
     def id(self) -> str:
         return _cached_id(*self)
 
+    @property
+    def pool(self) -> "StreamKey":
+        return self._replace(topic=POOL)
+
+    @property
+    def is_a_pool(self) -> bool:
+        return self.topic == POOL
+
     def __str__(self) -> str:
-        topic = f"topic {self.topic!r}" if self.topic else "no topic"
+        unnamed = "across topics" if self.is_a_pool else "no topic"
+        topic = f"topic {self.topic!r}" if self.topic else unnamed
         tenant = [] if self.tenant == DEFAULT_TENANT else [f"tenant {self.tenant!r}"]
         return ", ".join([*tenant, *([f"team {self.team!r}"] if self.team else []), topic])
 
@@ -88,7 +100,15 @@ class Row(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
         return len(self.json) + sum(map(len, self.images)) if self.images else len(self.json)
 
 
-class Batch(Struct, array_like=True):
+class PoolMember(Struct, array_like=True):
+    """A topic that sends rows to its pool."""
+
+    topic: str
+    lessons: list[str]
+    """The `lesson_id` of each rule and warning that it has learned by itself."""
+
+
+class Batch(Struct, array_like=True, omit_defaults=True):
     """Rows of one stream in order of arrival, and the trigger that fired after the last."""
 
     key: StreamKey
@@ -96,6 +116,8 @@ class Batch(Struct, array_like=True):
     trigger: Trigger | None = None
     arrived: float = 0
     """When the first row arrived, in Unix seconds, or 0 if that is unknown."""
+    member: PoolMember | None = None
+    """In a batch for a pool, where it comes from."""
 
 
 class Flush(Stored):

@@ -47,6 +47,10 @@ class NormalizedStep(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     actor: _Name | None = None
     attachment: str | int | None = None
 
+    @property
+    def is_the_users(self) -> bool:
+        return self.actor is not None and self.actor.lower() == "user"
+
 
 class NormalizedOutcome(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     success: bool | None = None
@@ -127,7 +131,7 @@ class NormalizedEpisode(_Addressed):
     @property
     def own_steps(self) -> list[NormalizedStep]:
         """The agent's behaviour: every step but the user's."""
-        return [step for step in self.steps if not step.actor or step.actor.lower() != "user"]
+        return [step for step in self.steps if not (step.actor and step.is_the_users)]
 
 
 class NormalizedOutcomeRecord(_Addressed, kw_only=True):

@@ -6,6 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from hardwon.schemas.moment_predicates import (
+    EndingPredicate,
+    LoopPredicate,
+    MendPredicate,
+    OriginPredicate,
+    PreconditionPredicate,
+    ShapePredicate,
+    UnverifiedPredicate,
+)
 from hardwon.schemas.stored import omitted
 
 Scalar = bool | int | float | str
@@ -20,6 +29,14 @@ def canonical(value: Any) -> str:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else canonical(value)
+
+
+def _is_accepted(value: Any, equals: Scalar | None, contains: str | None) -> bool:
+    if value is None or (contains is not None and contains.lower() not in as_text(value).lower()):
+        return False
+    if type(equals) is str:
+        return bool(value == equals)
+    return equals is None or canonical(value) == canonical(equals)
 
 
 class _Predicate(BaseModel):
@@ -42,14 +59,17 @@ class StepPredicate(_Predicate):
         """Of one step, whatever its place."""
         if action != self.action or not self.is_about_an_argument:
             return action == self.action
-        wanted = ValuePredicate(type="value", equals=self.equals, contains=self.contains)
-        return any(self.arg in (None, name) and wanted.accepts(v) for name, v in args.items())
+        values = args.values() if self.arg is None else [args.get(self.arg)]
+        return any(_is_accepted(value, self.equals, self.contains) for value in values)
 
 
 class ErrorPredicate(_Predicate):
     type: Literal["error"] = "error"
     action: str | None = omitted()
     contains: str | None = omitted()
+
+    def accepts(self, action: str, error: str | None) -> bool:
+        return self.action in (None, action) and _is_accepted(error, None, self.contains)
 
 
 Event = StepPredicate | ErrorPredicate
@@ -73,9 +93,7 @@ class ValuePredicate(_Predicate):
     def accepts(self, value: Any) -> bool:
         is_number = type(value) in (int, float)
         return (
-            value is not None
-            and (self.equals is None or canonical(value) == canonical(self.equals))
-            and (self.contains is None or self.contains.lower() in as_text(value).lower())
+            _is_accepted(value, self.equals, self.contains)
             and (self.lt is None or (is_number and value < self.lt))
             and (self.gt is None or (is_number and value > self.gt))
         )
@@ -141,6 +159,15 @@ class CustomPredicate(_Predicate):
         return hash((self.type, *sorted((k, canonical(v)) for k, v in self.model_dump().items())))
 
 
+AnyMomentPredicate = (
+    LoopPredicate
+    | OriginPredicate
+    | ShapePredicate
+    | MendPredicate
+    | EndingPredicate
+    | UnverifiedPredicate
+    | PreconditionPredicate
+)
 Predicate = Annotated[
     StepPredicate
     | ErrorPredicate
@@ -152,6 +179,7 @@ Predicate = Annotated[
     | AgentPredicate
     | RegionPredicate
     | NotPredicate
+    | AnyMomentPredicate
     | CustomPredicate,
     Field(union_mode="left_to_right"),
 ]

@@ -5,11 +5,13 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.predicates import (
     Event,
     OrderPredicate,
     Predicate,
 )
+from hardwon.schemas.stored import content_id
 
 Effect = Literal["helps", "hurts"]
 
@@ -95,3 +97,10 @@ class Rule(Hypothesis):
     @property
     def sign(self) -> int:
         return 1 if self.effect == "helps" else -1
+
+    @property
+    def lesson_id(self) -> str:
+        """The same for the rules of different topics that give one piece of advice."""
+        if isinstance(self.behaviour, MomentPredicate):
+            return content_id(*self.behaviour.mistake)
+        return content_id(self.behaviour.model_dump(), self.effect)

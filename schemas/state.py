@@ -41,10 +41,19 @@ class MemoryState(BaseModel):
     observation: Observation | None = None
     visual: str | None = None
     """The visual concept that it describes."""
+    ended: str | None = None
+    """The reason in the marker that withdrew it, if one has."""
+    held_since: int = 0
+    """For a rule that was withdrawn at a change point, its `since` before that."""
+
+    @property
+    def is_a_rule(self) -> bool:
+        """A warning has a `rule` too, but is tested in another way."""
+        return self.memory.kind == "model" and self.memory.rule is not None
 
     @property
     def rule(self) -> Rule:
-        assert self.memory.rule is not None, "only a Mental Model is asked for its rule"
+        assert self.memory.rule is not None, "only a rule or a warning is asked for its rule"
         return self.memory.rule
 
 
@@ -118,6 +127,8 @@ class LearnedState(BaseModel):
     answered: list[str] = []
     """The requests that were last answered, so that no answer is applied twice."""
     erasures: int = 0
+    pooled: list[int] = []
+    """Hashes of the latest rows that were sent to the pool, so that only changes are sent again."""
     rejudged: bool = False
     """Whether outcomes that rested on a guessed direction were taken back since the last job."""
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from msgspec import structs
+
 from hardwon.schemas.messages import Batch, Row, StreamKey
 
 T = TypeVar("T")
@@ -24,8 +26,8 @@ def in_envelopes(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
 
     def split(batch: Batch) -> Iterator[Batch]:
         *earlier, last = [*in_chunks(batch.rows, lambda row: row.size, _ENVELOPE_BYTES)] or [[]]
-        yield from (Batch(batch.key, rows, None, batch.arrived) for rows in earlier)
-        yield Batch(batch.key, last, batch.trigger, batch.arrived)
+        yield from (structs.replace(batch, rows=rows, trigger=None) for rows in earlier)
+        yield structs.replace(batch, rows=last)
 
     return in_chunks((part for b in batches for part in split(b)), batch_bytes, _ENVELOPE_BYTES)
 

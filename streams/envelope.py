@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from cramjam import zstd
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 from pydantic import Field, TypeAdapter
 
 from hardwon.privacy.redact_memory import redact_statement
@@ -51,8 +51,8 @@ def write_envelope(batches: list[Batch]) -> bytes:
     # If two rows differ only in the time at which they were read, the first one counts.
     contents = {row.digest: row.json for batch in batches for row in reversed(batch.rows)}
     hashes = [
-        Batch(b.key, [Row(r.identity, r.digest) for r in b.rows], b.trigger, b.arrived)
-        for b in batches
+        structs.replace(batch, rows=[Row(row.identity, row.digest) for row in batch.rows])
+        for batch in batches
     ]
     images = {row.digest: row.images for batch in batches for row in batch.rows if row.images}
     compressed = bytes(zstd.compress(msgpack.encode(contents), level=1))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
+from hardwon.consolidators.features.moment import Moment
 from hardwon.consolidators.registry import Registry
 from hardwon.consolidators.stats import Mask, Positions
 from hardwon.schemas.normalized import NormalizedEpisode
@@ -72,6 +73,10 @@ class Detector(ABC, Generic[P]):
         """What a rule about this behaviour tells an agent to do, in lower case."""
         return f"{use_or_avoid(rule)} {self.name(predicate)}"
 
+    def better_move(self, predicate: P, runs: EpisodeTable) -> str | None:
+        """What other runs did in place of a mistake, as a clause that can follow the advice."""
+        return None
+
     def concepts(self, predicate: P) -> Iterable[str]:
         """What it is about, such as `tool:search`. Recall finds and links memories by these."""
         return ()
@@ -100,6 +105,38 @@ class Detector(ABC, Generic[P]):
     def find_runs_before(self, predicate: P, runs: EpisodeTable, step: Event) -> Mask:
         """For each run, whether it holds as a condition of that step."""
         return runs.holds(predicate)
+
+    def find_comparable(self, predicate: P, runs: EpisodeTable) -> Mask:
+        """The runs that could have shown it. The caller may change the result."""
+        return np.ones(len(runs), dtype=bool)
+
+    def shows_at(self, predicate: P, moment: Moment) -> bool:
+        """For the guard: whether the planned call shows it."""
+        return len(moment.earlier) in self.evaluate(predicate, moment.as_episode(with_planned=True))
+
+    def holds_before(self, predicate: P, moment: Moment) -> bool:
+        """For the guard: whether it holds of the run so far."""
+        return any(True for _ in self.evaluate(predicate, moment.as_episode(with_planned=False)))
+
+    def find_moments(self, predicate: P, runs: EpisodeTable) -> Mask:
+        """`shows_at`, for each row of `runs.moments`."""
+        return runs.moments.of_steps(runs.step_mask(predicate))
+
+    def find_moments_after(self, predicate: P, runs: EpisodeTable) -> Mask:
+        """`holds_before`, for each row of `runs.moments`."""
+        is_later: Mask = runs.moments.position > runs.first(predicate)[runs.moments.run]
+        return is_later
+
+    def find_occasions(self, predicate: P, runs: EpisodeTable) -> Mask:
+        """The moments at which an agent could have shown it."""
+        return ~runs.moments.is_finish
+
+
+class FieldDetector(Detector[P]):
+    """A detector of something that is known from the start of a run, such as its task."""
+
+    def find_moments_after(self, predicate: P, runs: EpisodeTable) -> Mask:
+        return runs.holds(predicate)[runs.moments.run]
 
 
 class CannotEvaluateError(Exception):

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import ConditionFamily, Detector, detector
+from hardwon.consolidators.detectors.base import ConditionFamily, Detector, FieldDetector, detector
 from hardwon.consolidators.features import ngrams
 from hardwon.consolidators.features.columns import Column, marked, union
 from hardwon.consolidators.features.episode_table import EpisodeTable
+from hardwon.consolidators.features.moment import Moment
+from hardwon.consolidators.features.step_table import fields_of
 from hardwon.consolidators.features.vocabulary import Vocabulary, common_values, is_free_text
 from hardwon.consolidators.formatting import code, quote
 from hardwon.consolidators.stats import Mask, Positions
@@ -21,7 +23,7 @@ _MAX_ACTIONS = 15
 
 
 @detector
-class ContextDetector(Detector[ContextPredicate]):
+class ContextDetector(FieldDetector[ContextPredicate]):
     type = "context"
 
     def conditions(self, runs: EpisodeTable) -> Iterator[ConditionFamily]:
@@ -34,6 +36,9 @@ class ContextDetector(Detector[ContextPredicate]):
 
     def find_runs(self, predicate: ContextPredicate, runs: EpisodeTable) -> Mask:
         return marked(runs.context(predicate.key).accepted_by(predicate), len(runs))
+
+    def holds_before(self, predicate: ContextPredicate, moment: Moment) -> bool:
+        return predicate.accepts(moment.context.get(predicate.key))
 
     def describe(self, predicate: ContextPredicate) -> str:
         return f"{code(predicate.key)} {_in_words(predicate)}"
@@ -55,6 +60,12 @@ class ResultDetector(Detector[ResultPredicate]):
 
     def find_runs_before(self, predicate: ResultPredicate, runs: EpisodeTable, step: Event) -> Mask:
         return runs.first(predicate) < runs.first(step)
+
+    def holds_before(self, predicate: ResultPredicate, moment: Moment) -> bool:
+        results = (step.result for step in moment.calls.get(predicate.action, ()))
+        if path := predicate.path:
+            results = (dict(fields_of(result)).get(path) for result in results)
+        return any(map(predicate.accepts, results))
 
     def describe(self, predicate: ResultPredicate) -> str:
         field = f"{code(predicate.path)} in " if predicate.path else ""

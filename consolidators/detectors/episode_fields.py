@@ -3,14 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import ConditionFamily, Detector, describe, detector
-from hardwon.consolidators.features import ngrams
+from hardwon.consolidators.detectors.base import (
+    ConditionFamily,
+    Detector,
+    Family,
+    FieldDetector,
+    describe,
+    detector,
+    detector_of,
+)
 from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.features.episode_table import EpisodeTable
-from hardwon.consolidators.features.vocabulary import is_whole_word
+from hardwon.consolidators.features.moment import Moment
+from hardwon.consolidators.features.targets import Target
+from hardwon.consolidators.features.task_needs import task_needs, task_phrases
 from hardwon.consolidators.formatting import quote
 from hardwon.consolidators.stats import Mask
 from hardwon.schemas.predicates import (
@@ -21,18 +28,18 @@ from hardwon.schemas.predicates import (
     TextPredicate,
     as_text,
 )
-from hardwon.schemas.rule import Rule
+from hardwon.schemas.rule import Hypothesis, Rule
 
 _MAX_CONDITIONS = 80
 _MAX_TASK_LENGTH = 500
 
 
 @detector
-class TaskDetector(Detector[TaskPredicate]):
+class TaskDetector(FieldDetector[TaskPredicate]):
     type = "task"
 
     def conditions(self, runs: EpisodeTable) -> Iterator[ConditionFamily]:
-        yield ConditionFamily(CONFIG.condition_families.task_words, _task_words(runs))
+        yield ConditionFamily(CONFIG.condition_families.task_words, runs.derived(task_phrases))
         # A task that has no id is named by its text.
         tasks = Counter((e.task_id, None if e.task_id else e.task) for e in runs.episodes)
         named = (
@@ -42,6 +49,21 @@ class TaskDetector(Detector[TaskPredicate]):
             if task_id or (text and len(text) <= _MAX_TASK_LENGTH)
         )
         yield ConditionFamily(CONFIG.condition_families.task_ids, named)
+
+    def hypotheses(self, runs: EpisodeTable, target: Target) -> Iterator[Family]:
+        """A step that only some tasks use is tested among the tasks that their words pick out."""
+        if target.kind == "outcome":
+            found = [
+                Hypothesis(when=(phrase,), behaviour=step, target=target.name)
+                for step, phrases in runs.derived(task_needs).items()
+                for phrase in phrases
+            ]
+            yield Family("task_needs", CONFIG.outcome_families.task_needs, found)
+
+    def holds_before(self, predicate: TaskPredicate, moment: Moment) -> bool:
+        if predicate.id is not None:
+            return predicate.id == moment.task_id
+        return moment.task is not None and (predicate.contains or "").lower() in moment.task.lower()
 
     def find_runs(self, predicate: TaskPredicate, runs: EpisodeTable) -> Mask:
         if predicate.id is not None:
@@ -57,7 +79,7 @@ class TaskDetector(Detector[TaskPredicate]):
 
 
 @detector
-class AgentDetector(Detector[AgentPredicate]):
+class AgentDetector(FieldDetector[AgentPredicate]):
     type = "agent"
 
     def conditions(self, runs: EpisodeTable) -> Iterator[ConditionFamily]:
@@ -67,6 +89,9 @@ class AgentDetector(Detector[AgentPredicate]):
 
     def find_runs(self, predicate: AgentPredicate, runs: EpisodeTable) -> Mask:
         return marked(runs.field("agent").equal_to(predicate.equals), len(runs))
+
+    def holds_before(self, predicate: AgentPredicate, moment: Moment) -> bool:
+        return predicate.equals == moment.agent
 
     def describe(self, predicate: AgentPredicate) -> str:
         return f"the agent is {quote(predicate.equals)}"
@@ -105,14 +130,11 @@ class NotDetector(Detector[NotPredicate]):
     def find_runs_before(self, predicate: NotPredicate, runs: EpisodeTable, step: Event) -> Mask:
         return ~runs.holds(predicate.of, before=step)
 
+    def holds_before(self, predicate: NotPredicate, moment: Moment) -> bool:
+        return not detector_of(predicate.of).holds_before(predicate.of, moment)
+
+    def find_moments_after(self, predicate: NotPredicate, runs: EpisodeTable) -> Mask:
+        return ~detector_of(predicate.of).find_moments_after(predicate.of, runs)
+
     def describe(self, predicate: NotPredicate) -> str:
         return f"it is not so that {describe(predicate.of)}"
-
-
-def _task_words(runs: EpisodeTable) -> Iterator[TaskPredicate]:
-    each = np.arange(len(runs))
-    found, read = ngrams.recurring_in_sample(runs, runs.field("task"), each, _MAX_CONDITIONS)
-    for phrase, holders in found.items():
-        condition = TaskPredicate(contains=phrase)
-        if is_whole_word(holders, runs.holds(condition)[read]):
-            yield condition

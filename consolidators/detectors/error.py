@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import Detector, Family, detector, hypotheses_of
+from hardwon.consolidators.detectors.base import Detector, detector
 from hardwon.consolidators.features.columns import union
 from hardwon.consolidators.features.episode_table import EpisodeTable
-from hardwon.consolidators.features.targets import Target
-from hardwon.consolidators.features.vocabulary import Vocabulary
+from hardwon.consolidators.features.moment import Moment
 from hardwon.consolidators.formatting import code, quote
 from hardwon.consolidators.stats import Positions
 from hardwon.schemas.predicates import ErrorPredicate
@@ -16,14 +14,9 @@ from hardwon.schemas.rule import Rule
 
 @detector
 class ErrorDetector(Detector[ErrorPredicate]):
-    type = "error"
+    """It has no candidates: an error is the moment of a lesson, and never the advice."""
 
-    def hypotheses(self, runs: EpisodeTable, target: Target) -> Iterator[Family]:
-        if target.is_maximized:
-            # An error is the agent's own doing only where the agent wrote the text that drew it.
-            seen = runs.derived(Vocabulary)
-            own = [error for error in seen.errors if error.action in seen.free_text_actions]
-            yield Family("errors", CONFIG.outcome_families.errors, hypotheses_of(own, target))
+    type = "error"
 
     def find_steps(self, predicate: ErrorPredicate, runs: EpisodeTable) -> Positions:
         return union(
@@ -31,6 +24,9 @@ class ErrorDetector(Detector[ErrorPredicate]):
             for action, column in runs.steps.errors.items()
             if predicate.action in (None, action)
         )
+
+    def holds_before(self, predicate: ErrorPredicate, moment: Moment) -> bool:
+        return any(predicate.accepts(s.action, s.error) for s in moment.earlier if s.error)
 
     def name(self, predicate: ErrorPredicate) -> str:
         error = f"the error {quote(predicate.contains)}" if predicate.contains else "an error"

@@ -8,10 +8,12 @@ import numpy as np
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import Detector, Family, detector, name_of, use_or_avoid
 from hardwon.consolidators.features.episode_table import NEVER, EpisodeTable
+from hardwon.consolidators.features.moment import Moment
 from hardwon.consolidators.features.targets import Target
 from hardwon.consolidators.features.vocabulary import Vocabulary, is_comparable
 from hardwon.consolidators.formatting import code, quote
-from hardwon.consolidators.stats import Mask
+from hardwon.consolidators.stats import Mask, Positions
+from hardwon.schemas.normalized import NormalizedStep
 from hardwon.schemas.predicates import ErrorPredicate, Event, OrderPredicate, StepPredicate
 from hardwon.schemas.rule import Hypothesis, Rule
 
@@ -54,6 +56,18 @@ class OrderDetector(Detector[OrderPredicate]):
     def find_runs(self, predicate: OrderPredicate, runs: EpisodeTable) -> Mask:
         return runs.first(predicate.before) < runs.last(predicate.after)
 
+    def find_steps(self, predicate: OrderPredicate, runs: EpisodeTable) -> Positions:
+        rows, steps = runs.steps_where(predicate.after), runs.steps
+        later: Positions = rows[steps.position[rows] > runs.first(predicate.before)[steps.run[rows]]]
+        return later
+
+    def holds_before(self, predicate: OrderPredicate, moment: Moment) -> bool:
+        steps = iter(enumerate(moment.earlier))  # The second search goes on from the first.
+        return all(
+            any(_is_event(event, place, step) for place, step in steps)
+            for event in (predicate.before, predicate.after)
+        )
+
     def describe(self, predicate: OrderPredicate) -> str:
         return f"{name_of(predicate.before)} comes before {name_of(predicate.after)}"
 
@@ -68,11 +82,27 @@ class OrderDetector(Detector[OrderPredicate]):
             return f"{place}before {after}, use {before}"
         return f"{place}{use_or_avoid(rule)} {before} before {after}"
 
+    def better_move(self, predicate: OrderPredicate, runs: EpisodeTable) -> str | None:
+        """For a remedy that is one word of a command, the whole line that runs mostly gave."""
+        step, rows = predicate.after, runs.steps_where(predicate)
+        if isinstance(predicate.before, ErrorPredicate) and step.contains:
+            for line in runs.derived(Vocabulary).lines:
+                is_usual = runs.step_mask(line)[rows].sum() > CONFIG.shares.majority * len(rows)
+                if is_usual and line.equals != step.contains:
+                    return f"most runs used {quote(line.equals)}"
+        return None
+
 
 def is_same_step(step: StepPredicate, other: StepPredicate) -> bool:
     """Whether one is a case of the other. Their order would then only say how long a run was."""
     one, another = (step.contains or "").lower(), (other.contains or "").lower()
     return step.action == other.action and (one in another or another in one)
+
+
+def _is_event(event: Event, place: int, step: NormalizedStep) -> bool:
+    if isinstance(event, ErrorPredicate):
+        return event.accepts(step.action, step.error)
+    return event.accepts(step.action, step.args) and not (event.first and place)
 
 
 class _Pairs:

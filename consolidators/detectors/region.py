@@ -43,6 +43,9 @@ class RegionDetector(Detector[RegionPredicate]):
     def find_runs(self, predicate: RegionPredicate, runs: EpisodeTable) -> Mask:
         return runs.regions.holds(predicate)
 
+    def find_comparable(self, predicate: RegionPredicate, runs: EpisodeTable) -> Mask:
+        return runs.regions.can_tell(predicate).copy()
+
     def name(self, predicate: RegionPredicate) -> str:
         return f"the region {quote(predicate.label) if predicate.label else predicate.concept}"
 

@@ -16,12 +16,13 @@ from hardwon.consolidators.detectors.base import (
 )
 from hardwon.consolidators.features.columns import Column, union
 from hardwon.consolidators.features.episode_table import EpisodeTable
+from hardwon.consolidators.features.moment import Moment
 from hardwon.consolidators.features.targets import Target
 from hardwon.consolidators.features.vocabulary import Vocabulary
 from hardwon.consolidators.formatting import code, quote
 from hardwon.consolidators.stats import Positions
-from hardwon.schemas.predicates import Event, StepPredicate
-from hardwon.schemas.rule import Hypothesis, Rule
+from hardwon.schemas.predicates import Predicate, StepPredicate
+from hardwon.schemas.rule import STEP_ERROR, Hypothesis, Rule
 
 _FLAG = re.compile(r"-\S+")
 
@@ -58,6 +59,14 @@ class StepDetector(Detector[StepPredicate]):
             rows = steps.actions.equal_to(predicate.action)
         return rows[steps.position[rows] == 0] if predicate.first else rows
 
+    def shows_at(self, predicate: StepPredicate, moment: Moment) -> bool:
+        is_too_late = predicate.first and moment.earlier
+        return not is_too_late and predicate.accepts(moment.action or "", moment.args)
+
+    def holds_before(self, predicate: StepPredicate, moment: Moment) -> bool:
+        steps = moment.earlier[:1] if predicate.first else moment.calls.get(predicate.action, ())
+        return any(predicate.accepts(step.action, step.args) for step in steps)
+
     def name(self, predicate: StepPredicate) -> str:
         action, arg = (
             code(predicate.action),
@@ -78,7 +87,11 @@ class StepDetector(Detector[StepPredicate]):
         if predicate.first:
             start = "start" if rule.effect == "helps" else "do not start"
             return f"{start} with {self.name(predicate)}"
-        return f"{use_or_avoid(rule)} {name_after(predicate, next(iter(rule.premises), None))}"
+        name = name_after(predicate, next(iter(rule.premises), None))
+        is_a_choice = predicate.is_about_an_argument and predicate.contains is None
+        if rule.effect == "helps" and rule.target != STEP_ERROR and not is_a_choice:
+            return f"use {name} before you finish"
+        return f"{use_or_avoid(rule)} {name}"
 
     def concepts(self, predicate: StepPredicate) -> Iterator[str]:
         if predicate.action:
@@ -89,9 +102,9 @@ class StepDetector(Detector[StepPredicate]):
             yield f"argument:{predicate.action}.{predicate.arg}"
 
 
-def name_after(step: StepPredicate, named: Event | None) -> str:
+def name_after(step: StepPredicate, named: Predicate | None) -> str:
     """Names a step by its phrase alone, if the sentence has just named its action."""
-    is_named = named is not None and named.action == step.action
+    is_named = getattr(named, "action", None) == step.action
     return quote(step.contains) if step.contains and is_named else name_of(step)
 
 

@@ -25,6 +25,7 @@ _DERIVED_FIELDS = {
 _GENERATED_FIELDS = {
     *("type", "effect", "first", "lt", "gt", "evidence", "statement", "switched", "followed"),
     *("others", "saves", "repeats", "memory", "valid_from", "sources", "source", "name", "target"),
+    *("how", "over", "form"),
 }
 _USER_JSON_FIELDS = {
     *("value", "equals", "args", "examples", "parameters", "starts", "context", "result", "scores"),
@@ -63,7 +64,7 @@ class Taint:
             parts += [concept.partition(":")[2] for concept in memory.concepts]
         elif memory.kind == "model" and memory.rule is None:
             is_orphaned = self.erased.episodes.issuperset(memory.provenance.episodes)
-            return is_orphaned or self.is_in([memory.statement.rpartition(": ")[0], *parts])
+            return is_orphaned or self.is_in([memory.advice, *parts])
         return self.is_in([*map(_unquoted, _QUOTED.findall(memory.statement)), *parts])
 
     def is_in_image(self, memory: Memory) -> bool:

@@ -10,13 +10,14 @@ import numpy as np
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import detector_of
 from hardwon.consolidators.features.columns import Column, codes_of, marked
+from hardwon.consolidators.features.moment_table import MomentTable
 from hardwon.consolidators.features.region_table import RegionTable
 from hardwon.consolidators.features.step_table import StepTable
 from hardwon.consolidators.features.writers import Writers
 from hardwon.consolidators.stats import Floats, Mask, Positions
 from hardwon.schemas.directions import Direction, Directions
 from hardwon.schemas.normalized import NormalizedEpisode, read_normalized
-from hardwon.schemas.predicates import Event, OrderPredicate, Predicate, RegionPredicate
+from hardwon.schemas.predicates import Event, OrderPredicate, Predicate
 from hardwon.schemas.rule import Hypothesis, is_a_metric
 
 NEVER = 1 << 30
@@ -30,7 +31,7 @@ T = TypeVar("T")
 
 
 class Covariates(NamedTuple):
-    """The agent and the context of each run, as the terms of a linear model."""
+    """The agent, the topic and the context of each run, as the terms of a linear model."""
 
     terms: Floats
     min_totals: Positions
@@ -89,9 +90,7 @@ class EpisodeTable:
 
     def population(self, hypothesis: Hypothesis) -> Mask:
         """The runs that a hypothesis is about."""
-        mask = np.ones(len(self), dtype=bool)
-        if isinstance(hypothesis.behaviour, RegionPredicate):
-            mask &= self.regions.can_tell(hypothesis.behaviour)
+        mask = detector_of(hypothesis.behaviour).find_comparable(hypothesis.behaviour, self)
         for condition in hypothesis.when:
             mask &= self.holds(condition, hypothesis.treatment)
         for exception in hypothesis.unless:
@@ -138,6 +137,10 @@ class EpisodeTable:
         return used, withheld & ~used
 
     @cached_property
+    def moments(self) -> MomentTable:
+        return MomentTable(self.episodes, self.steps)
+
+    @cached_property
     def regions(self) -> RegionTable:
         return RegionTable(self.episodes)
 
@@ -161,7 +164,17 @@ class EpisodeTable:
     @cached_property
     def tasks(self) -> Positions:
         """Runs of one task share a code. Without a `task_id`, the task's text stands for it."""
-        return codes_of([e.task_id or e.task or run for run, e in enumerate(self.episodes)])
+        numbered = enumerate(self.episodes)
+        return codes_of([(e.topic, e.task_id or e.task or run) for run, e in numbered])
+
+    @cached_property
+    def topics(self) -> Positions:
+        """Runs of one topic share a code. Only a pool has more than one."""
+        return codes_of([episode.topic for episode in self.episodes])
+
+    @cached_property
+    def is_pooled(self) -> bool:
+        return bool(self.topics.any())
 
     @cached_property
     def task_count(self) -> int:
@@ -184,7 +197,7 @@ class EpisodeTable:
             map(self.context, self.context_keys),
         )
         contexts = [term for column in columns for term in _terms(column, len(self))]
-        terms = [*agents, *contexts[:_MAX_COVARIATES]]
+        terms = [*agents, *_indicators(self.topics, least[1]), *contexts[:_MAX_COVARIATES]]
         min_totals = np.repeat(least, [len(agents), len(terms) - len(agents)])
         matrix = np.array(terms, dtype=float).reshape(len(terms), len(self))
         return Covariates(matrix, min_totals, len(agents))

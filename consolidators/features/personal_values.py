@@ -9,6 +9,7 @@ from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.stats import Positions
 from hardwon.privacy.personal_values import is_part_of_a_personal_value
 from hardwon.privacy.predicates import is_plainly_personal, key_of
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.predicates import (
     ContextPredicate,
     ErrorPredicate,
@@ -32,7 +33,19 @@ def is_about_a_person(runs: EpisodeTable, hypothesis: Hypothesis) -> bool:
 
 
 def copies_a_personal_value(runs: EpisodeTable, predicate: Predicate) -> bool:
-    return is_plainly_personal(predicate) or _is_personal_where_it_matches(runs, predicate)
+    if is_plainly_personal(predicate):
+        return True
+    if isinstance(predicate, MomentPredicate):
+        return any(_names_someone(runs, predicate, text) for text in predicate.texts)
+    return _is_personal_where_it_matches(runs, predicate)
+
+
+def _names_someone(runs: EpisodeTable, predicate: Predicate, text: str) -> bool:
+    """Whether most of the first runs that match have a personal value which is in the text."""
+    if not any(map(str.istitle, text.split())):
+        return False
+    matches = np.flatnonzero(runs.holds(predicate))[:_RUNS_SAMPLED].tolist()
+    return sum(runs.steps.masked(run, text) != text for run in matches) > len(matches) / 2
 
 
 def _is_personal_where_it_matches(runs: EpisodeTable, predicate: Predicate) -> bool:

@@ -135,7 +135,7 @@ class StepTable:
             cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)
             for place, result in zip(places, results, strict=True):
                 if type(result) is dict or (type(result) is str and result.startswith("{")):
-                    for path, value in _fields(result):
+                    for path, value in fields_of(result):
                         if path in cells or len(cells) < _MAX_FIELDS:
                             cells[path][place] = value
             self._results[action] = {None: Column(results, places)}
@@ -176,8 +176,9 @@ def _first_word(command: str) -> str | None:
     return words[0].lower() if words else None
 
 
-def _fields(result: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(result, str):
+def fields_of(result: Any) -> Iterator[tuple[str, Any]]:
+    """Each plain value in a result that is an object, or the JSON of one, with its path."""
+    if isinstance(result, str) and result.startswith("{"):
         try:
             result = from_json(result, allow_partial=True)  # Long results are often cut short.
         except ValueError:

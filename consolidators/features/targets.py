@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import CannotEvaluateError
+from hardwon.consolidators.detectors.base import CannotEvaluateError, detector_of
 from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.features.episode_table import NEVER, EpisodeTable
 from hardwon.consolidators.stats import Floats, Mask, Positions
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.normalized import NormalizedEpisode, NormalizedOutcome
 from hardwon.schemas.predicates import ErrorPredicate, Event, OrderPredicate, StepPredicate
 from hardwon.schemas.rule import SCORE, STEP_ERROR, STEPS, SUCCESS, Hypothesis, Rule, is_a_metric
@@ -142,6 +143,8 @@ class StepSample(Sample):
                 steps &= runs.step_mask(StepPredicate(action=behaviour.action))
             for command in hypothesis.premises:
                 steps &= runs.step_mask(command)
+        elif isinstance(behaviour, MomentPredicate):
+            steps = detector_of(behaviour).find_occasions(behaviour, runs)[: len(self)]
         else:
             raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")
         if hypothesis.when or hypothesis.unless:
@@ -150,7 +153,7 @@ class StepSample(Sample):
 
     def treated(self, hypothesis: Hypothesis) -> Mask:
         runs, position, behaviour = self.runs, self.runs.steps.position, hypothesis.behaviour
-        if isinstance(behaviour, StepPredicate):
+        if isinstance(behaviour, StepPredicate | MomentPredicate):
             return runs.step_mask(behaviour)
         if not isinstance(behaviour, OrderPredicate):
             raise CannotEvaluateError(f"{behaviour.type} for {STEP_ERROR}")

@@ -1,5 +1,6 @@
 """The actions, arguments, phrases and errors that a stream has often enough to compare."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ _MAX_COMMANDS = 25
 _MAX_LINES = 8
 _MAX_ERRORS = 30
 _MAX_VALUE_LENGTH = 80
+_FEW_COMMANDS = 5
 
 _Arg = tuple[str, str]
 
@@ -104,6 +106,19 @@ def common_errors(runs: EpisodeTable) -> list[ErrorPredicate]:
     return errors[:_MAX_ERRORS]
 
 
+def finishing_action(runs: EpisodeTable) -> str | None:
+    """The action that ends many runs, and is hardly ever taken anywhere else."""
+    steps = runs.steps
+    last = (steps.starts + steps.lengths - 1)[steps.lengths > 1]
+    if not len(last):
+        return None
+    endings = np.bincount(steps.actions.codes[last])
+    action = steps.actions.values[endings.argmax()]
+    is_common = endings.max() >= CONFIG.trajectories.finishing_share * len(runs)
+    is_final = endings.max() >= CONFIG.shares.nearly_all * len(steps.actions.equal_to(action))
+    return str(action) if is_common and is_final else None
+
+
 def common_values(column: Column, run_of: Positions, most: int) -> list[Any]:
     """The scalar values that enough runs have, the most common first."""
     pairs = distinct(column.codes * (run_of.max(initial=0) + 1) + run_of[column.places])
@@ -122,6 +137,14 @@ def is_comparable(treated: Mask, population: Mask) -> bool:
 def is_whole_word(holders: int, matches: Mask) -> bool:
     """Whether most runs that match a phrase have it as whole words, unlike "age" in "language"."""
     return bool(holders >= CONFIG.shares.most * matches.sum())
+
+
+def holds_commands(column: Column) -> bool:
+    """Whether its texts are commands, which start with one of a few words and then vary."""
+    starts = [text[:40].split(maxsplit=1) for text in column.lowered]
+    firsts = Counter(words[0] for words in starts if len(words) > 1)
+    few = sum(count for _, count in firsts.most_common(_FEW_COMMANDS))
+    return len(starts) > 4 * _FEW_COMMANDS and few > CONFIG.shares.majority * len(starts)
 
 
 def is_free_text(column: Column) -> bool:

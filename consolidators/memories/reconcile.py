@@ -8,7 +8,6 @@ from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.memories.personal_values import masked
 from hardwon.consolidators.memories.provenance import writers_of
 from hardwon.consolidators.memories.review_decisions import is_overruled
-from hardwon.consolidators.memories.statements import advice_in
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.schemas.memory import Link, Memory
 from hardwon.schemas.state import Annotation, GroupState, MemoryState
@@ -142,8 +141,9 @@ def _links(memory: Memory, active: Sequence[Memory], superseded: Sequence[str]) 
 
 
 def _annotate(memory: Memory, added: Annotation, active: list[Memory]) -> None:
-    if added.wording and added.advice and advice_in(memory) == added.advice:
+    if added.wording and added.advice and memory.advice == added.advice:
         memory.statement = added.wording + memory.statement.removeprefix(added.advice)
+        memory.advice = added.wording
     offered = {link.to: link for link in added.links if any(m.id == link.to for m in active)}
     memory.links = [*(link for link in memory.links if link.to not in offered), *offered.values()]
     memory.reason = added.reason
@@ -191,5 +191,7 @@ def _withdraw(
         at = ending.successor.memory.valid_from
     successors = [ending.successor.memory.id] if ending.successor else []
     memory = versions.withdraw(state.memory, successors, ending.reason, detail, at)
-    since, is_earned = ending.since or state.since, state.is_earned and not ending.is_void
-    return state.model_copy(update={"memory": memory, "since": since, "is_earned": is_earned})
+    is_earned = state.is_earned and not ending.is_void
+    update = {"memory": memory, "is_earned": is_earned, "ended": ending.reason}
+    rows = {"since": ending.since or state.since, "held_since": state.since}
+    return state.model_copy(update=update | rows)

@@ -1,9 +1,11 @@
 """Writes the statement of each kind of memory. Every number in it comes from the evidence."""
 
+from collections.abc import Mapping
+
 from hardwon.consolidators.detectors.base import describe, detector_of, name_of
 from hardwon.consolidators.detectors.step import name_after
 from hardwon.consolidators.formatting import code, counted, quote
-from hardwon.schemas.memory import Claim, Evidence, Memory, Pitfall, Skill, SkillStep
+from hardwon.schemas.memory import Claim, Evidence, Memory, Pitfall, Prediction, Skill, SkillStep
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.rule import STEP_ERROR, STEPS, SUCCESS, Rule
 
@@ -11,32 +13,41 @@ _NOTABLE_ADJUSTMENT = 0.05
 _MAX_STEPS_TOLD = 8
 
 
-def state_rule(
-    rule: Rule, evidence: Evidence, pitfall: Pitfall | None = None, is_for_some_tasks: bool = False
-) -> str:
+def advise(rule: Rule, pitfall: Pitfall | None = None, better_move: str | None = None) -> str:
+    """The moment, the mistake and, where it is known, the better move."""
     advice = _advice(rule)
+    if pitfall and pitfall.error:
+        advice += f" (the usual error is {quote(pitfall.error)})"
     if pitfall and pitfall.instead:
-        advice += f", and use {name_after(pitfall.instead, rule.treatment)} instead"
-    if is_for_some_tasks:
-        advice += " when the task calls for it"
+        better_move = f"use {name_after(pitfall.instead, rule.subject)} instead"
     if rule.conditions:
         advice = f"when {' and '.join(map(describe, rule.conditions))}, {advice}"
+    if better_move:
+        advice += f"; {better_move}"
     if rule.unless:
         advice += f", unless {' or '.join(map(describe, rule.unless))}"
-    statement = f"{_capitalised(advice)}: {_figures(rule.target, evidence)}."
-    if pitfall and pitfall.error:
-        statement += f" It tends to fail with {quote(pitfall.error)}."
-    if pitfall and pitfall.switched:
-        statement += f" The other way worked in {pitfall.switched.successes:,} of the "
-        statement += f"{pitfall.switched.episodes:,} runs that switched to it."
-    return statement
+    return _capitalised(advice)
 
 
-def advice_in(memory: Memory) -> str | None:
-    """A rule's statement, up to its figures."""
-    if not (memory.rule and isinstance(memory.evidence, Evidence)):
-        return None
-    return memory.statement.rpartition(f": {_figures(memory.rule.target, memory.evidence)}")[0]
+def state_rule(advice: str, target: str, evidence: Evidence, pitfall: Pitfall | None = None) -> str:
+    return f"{advice}: {_figures(target, evidence)}.{_workaround(pitfall)}"
+
+
+def state_warning(
+    advice: str, evidence: Mapping[Prediction, Evidence], pitfall: Pitfall | None
+) -> str:
+    figures = []
+    for prediction, own in sorted(evidence.items(), reverse=True):
+        flagged, others = own.with_, own.without
+        what = "such calls failed (in" if prediction == "step_error" else "such runs failed (of"
+        count = f"{flagged.episodes:,}{' runs' * (prediction == 'step_error')}"
+        usual = min(1.0, max(0.0, 1 - flagged.level + own.effect))
+        figures.append(
+            f"{_percent(1 - flagged.level)} of {what} {count}), against {_percent(usual)} of "
+            f"others at the same point ({'in' if prediction == 'step_error' else 'of'} "
+            f"{others.episodes:,})"
+        )
+    return f"{advice}: {'; '.join(figures)}.{_workaround(pitfall)}"
 
 
 def state_breadth(memory: Memory, evidence: Evidence) -> str:
@@ -56,22 +67,25 @@ def state_claim(rule: Rule, evidence: Evidence, example: str | None) -> str:
 
 
 def state_counterpoint(rule: Rule, sides: list[Claim]) -> str:
-    advice = _advice(rule.with_effect("helps"))
-    return " ".join(
-        [f"{_capitalised(advice)} only where the task calls for it.", *(s.statement for s in sides)]
-    )
+    subject = _capitalised(name_of(rule.subject))
+    opening = f"{subject} helps on some tasks and hurts on others, and no rule tells them apart."
+    return " ".join([opening, *(side.statement for side in sides)])
 
 
-def state_skill(skill: Skill, topic: str | None) -> str:
+def advise_skill(skill: Skill, topic: str | None) -> str:
     about = f"For tasks like {quote(_cut(skill.tasks[0], 120))}" if skill.tasks else None
     about = about or (f"In the topic {quote(topic)}" if topic else "For these tasks")
+    return f"{about}, do {' → '.join(map(_call, skill.steps))}"
+
+
+def state_skill(advice: str, skill: Skill) -> str:
     followed, others = skill.followed, skill.others
     figures = f"{followed.level:.0%} succeeded so (of {followed.episodes:,})"
     if others.episodes:
         figures += f", against {others.level:.0%} (of {others.episodes:,}) otherwise"
     if saved := [_amount(name, amount) for name, amount in skill.saves.items() if amount > 0]:
         figures += f"; the shortest way saves {' and '.join(saved)} a run"
-    return f"{about}, do {' → '.join(map(_call, skill.steps))}: {figures}."
+    return f"{advice}: {figures}."
 
 
 def state_experience(episode: NormalizedEpisode) -> str:
@@ -90,6 +104,18 @@ def state_experience(episode: NormalizedEpisode) -> str:
 def _advice(rule: Rule) -> str:
     places = "".join(f"in {name_of(step)}, " for step in rule.premises if step != rule.anchor)
     return places + detector_of(rule.behaviour).advise(rule.behaviour, rule)
+
+
+def _workaround(pitfall: Pitfall | None) -> str:
+    if not (pitfall and (switched := pitfall.switched)):
+        return ""
+    runs = f"{switched.successes:,} of the {switched.episodes:,} runs"
+    return f" The other way worked in {runs} that switched to it."
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%."""
+    return f"{min(share, 0.99) if share < 1 else 1:.0%}"
 
 
 def _figures(target: str, evidence: Evidence) -> str:

@@ -10,7 +10,7 @@ from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.memories.reconcile import Drafts
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.consolidators.registry import Registry
-from hardwon.schemas.job import JobStats
+from hardwon.schemas.job import JobStats, Members
 from hardwon.schemas.metrics import Count
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.state import GroupState, MemoryState
@@ -36,6 +36,8 @@ class MinerInput:
     """The images that a memory may show."""
     has_visual_concepts: bool
     """Whether this job has clustered the images' regions. Without a vision model it has not."""
+    members: Members
+    """In a pool, what each of its topics has learned by itself."""
     stats: JobStats
     counts: list[tuple[Count, str, int]]
     """A miner may add to these last two: what it had to work with, and counts for the metrics."""
@@ -46,6 +48,8 @@ class Miner(ABC):
 
     order: ClassVar[int] = 100
     """Miners run, and their memories are listed, from the lowest on."""
+    pools: ClassVar[bool] = False
+    """Whether it also runs on the pool of an audience's topics. It must then set `topics`."""
 
     @abstractmethod
     def mine(self, given: MinerInput) -> Drafts:

@@ -1,18 +1,21 @@
-"""Drafts a Mental Model for each rule that the search finds, and a counterpoint for each flip."""
+"""Drafts what the search for rules finds: Mental Models, warnings and counterpoints."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import concepts_in
+from hardwon.consolidators.detectors.base import concepts_in, detector_of
 from hardwon.consolidators.features.columns import distinct
 from hardwon.consolidators.memories import statements
+from hardwon.consolidators.memories.gain import gain_of
 from hardwon.consolidators.memories.metric_directions import rests_on_outcomes
 from hardwon.consolidators.memories.personal_values import masked_task
 from hardwon.consolidators.memories.provenance import sources_of
 from hardwon.consolidators.memories.reconcile import REVERSED, Drafts, Ending
 from hardwon.consolidators.miners.base import Ids, Miner, MinerInput, miner, valid_from
+from hardwon.consolidators.miners.warnings import draft_warning
+from hardwon.consolidators.pooling.scope import keep_for_topics
 from hardwon.consolidators.rules.findings import Finding, evidence_of
 from hardwon.consolidators.rules.holdout_trials import experiment_of
 from hardwon.consolidators.rules.results import Lesson
@@ -24,9 +27,10 @@ from hardwon.consolidators.visual.region_summary import (
     dominant_concept,
     examples_of,
 )
+from hardwon.consolidators.warnings.beside_rules import add_warnings
 from hardwon.schemas.memory import Claim, Memory, Pitfall, Provenance
 from hardwon.schemas.normalized import NormalizedEpisode
-from hardwon.schemas.predicates import RegionPredicate, StepPredicate
+from hardwon.schemas.predicates import OrderPredicate, RegionPredicate
 from hardwon.schemas.rule import Hypothesis, Rule
 from hardwon.schemas.state import MemoryState
 
@@ -39,20 +43,27 @@ _MAX_TASK_LENGTH = 200
 @miner
 class RuleMiner(Miner):
     order = 10
+    pools = True
 
     def mine(self, given: MinerInput) -> Drafts:
         found = search_rules(given.runs, given.group, given.void)
+        warnings = add_warnings(given.runs, given.group, found)
         given.stats.compared, given.stats.least_visible = found.compared, found.detectable_effect
         given.counts.extend(("findings", *counted) for counted in found.checked.items())
-        ids = Ids(given, found.withdrawn)
+        withdrawn = found.withdrawn | warnings.withdrawn
+        ids = Ids(given, withdrawn)
         drafts: dict[object, MemoryState] = {one: _rule(one, given, ids) for one in found.lessons}
-        drafts |= {flip: _counterpoint(flip, given, ids) for flip in found.flips}
+        drafts |= {one: draft_warning(one, given, ids) for one in warnings.earned}
+        if given.versions.key.is_a_pool:
+            withdrawn |= keep_for_topics(drafts, given.runs, given.members, given.group)
+        else:
+            drafts |= {flip: _counterpoint(flip, given, ids) for flip in found.flips}
         ended = {
             id: Ending(why.reason, why.detail, drafts.get(why.successor), why.since)
-            for id, why in found.withdrawn.items()
+            for id, why in withdrawn.items()
         }
         for lesson in found.lessons:
-            if old := lesson.reverses:
+            if (old := lesson.reverses) and lesson in drafts:
                 ended[old.memory.id] = Ending("reversed", REVERSED, drafts[lesson], old.since)
         return Drafts(list(drafts.values()), ended)
 
@@ -61,7 +72,7 @@ def _rule(lesson: Lesson, given: MinerInput, ids: Ids) -> MemoryState:
     finding, rule = lesson.finding, lesson.finding.rule
 
     def is_the_same(state: MemoryState) -> bool:
-        if state.memory.rule is None or state.since != finding.since:
+        if not state.is_a_rule or state.since != finding.since:
             return False
         is_free = not (state.is_earned and state.memory.status in ("active", "candidate"))
         return is_free and (state.rule.core, state.rule.effect) == (rule.core, rule.effect)
@@ -76,14 +87,17 @@ def _rule(lesson: Lesson, given: MinerInput, ids: Ids) -> MemoryState:
     authors = (p.author for p in given.group.proposals if _led_to(p.question, rule))
     was = old.memory.provenance if old else Provenance.of(next(authors, None))
     cited = _cite(finding, was.episodes, _CITED_BY_A_CANDIDATE if lesson.doubt else _CITED)
+    move = detector_of(rule.behaviour).better_move(rule.behaviour, finding.runs)
+    advice = statements.advise(rule, lesson.pitfall, move if _has_a_better_move(rule) else None)
     memory = given.versions.draft(
         id=memory_id,
         kind="model",
-        statement=statements.state_rule(
-            rule, evidence, lesson.pitfall, _is_for_some_tasks(finding)
-        ),
+        statement=statements.state_rule(advice, rule.target, evidence, lesson.pitfall),
+        advice=advice,
         rule=rule,
         evidence=evidence,
+        predicts=lesson.predicts or None,
+        gain=_gain(finding, memory_id),
         valid_from=valid_from(old, compared, given.versions.now),
         provenance=was.model_copy(update={"episodes": cited, **sources_of(compared)}),
         concepts=_concepts(rule, lesson.pitfall),
@@ -140,7 +154,7 @@ def _cite(finding: Finding, already: Collection[str], most: int) -> list[str]:
     def pick(cases: Mask, count: int) -> list[str]:
         # Those already cited come first, which saves writes. Then a task not yet shown does.
         members = distinct(finding.sample.run[cases])[::-1].tolist()
-        ids = {run: runs.episodes[run].id or "" for run in members}
+        ids = {run: id for run in members if (id := runs.episodes[run].id)}
         ranked = sorted(ids, key=lambda run: ids[run] not in already)
         one_per_task = {runs.tasks[run]: run for run in reversed(ranked)}
         ranked.sort(key=lambda run: one_per_task[runs.tasks[run]] != run)
@@ -182,15 +196,16 @@ def _concepts(rule: Rule, pitfall: Pitfall | None) -> list[str]:
     return list(dict.fromkeys(concepts))
 
 
-def _is_for_some_tasks(finding: Finding) -> bool:
-    """Whether only some tasks use the step, so that the evidence says nothing about the others."""
-    rule, population, tasks = finding.rule, finding.population, finding.runs.tasks
-    if rule.effect == "hurts" or finding.sample.target.kind != "outcome":
-        return False
-    if not isinstance(rule.behaviour, StepPredicate):
-        return False
-    share = finding.treated.sum() / population.sum()
-    by_chance = (1 - (1 - share) ** np.bincount(tasks[population])).sum()
-    return bool(
-        len(distinct(tasks[finding.treated])) < CONFIG.subgroups.some_tasks_share * by_chance
+def _has_a_better_move(rule: Rule) -> bool:
+    """An order that hurts has none: the step that runs mostly gave is the mistake itself."""
+    return rule.effect == "helps" or not isinstance(rule.behaviour, OrderPredicate)
+
+
+def _gain(finding: Finding, memory_id: str) -> float:
+    sample, runs, weights = finding.sample, finding.runs, CONFIG.guard
+    broken = finding.treated if finding.rule.effect == "hurts" else finding.untreated
+    counts = (np.bincount(sample.run[c], minlength=len(runs)) for c in (broken, sample.known))
+    weight = {"outcome": 1, "step_error": weights.step_weight}.get(
+        sample.target.kind, weights.metric_weight
     )
+    return gain_of(runs, memory_id, next(counts), next(counts), weight * finding.estimate.effect)

@@ -3,7 +3,7 @@
 from hardwon.consolidators.memories.provenance import sources_of
 from hardwon.consolidators.memories.reconcile import Drafts, Ending
 from hardwon.consolidators.memories.review_decisions import is_overruled
-from hardwon.consolidators.memories.statements import state_skill
+from hardwon.consolidators.memories.statements import advise_skill, state_skill
 from hardwon.consolidators.miners.base import Ids, Miner, MinerInput, miner, valid_from
 from hardwon.consolidators.skills.corroboration import (
     describe_corroborated,
@@ -48,10 +48,12 @@ def _skill(candidate: SkillCandidate, given: MinerInput, ids: Ids) -> MemoryStat
     if described is None:
         return None
     skill, episodes = described
+    advice = advise_skill(skill, given.versions.key.topic)
     memory = given.versions.draft(
         id=memory_id,
         kind="skill",
-        statement=state_skill(skill, given.versions.key.topic),
+        statement=state_skill(advice, skill),
+        advice=advice,
         rule=None,
         evidence=Observed(),
         valid_from=valid_from(old, episodes, given.versions.now),

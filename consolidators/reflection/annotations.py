@@ -4,7 +4,6 @@ import re
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.features.ngrams import FUNCTION_WORDS
-from hardwon.consolidators.memories.statements import advice_in
 from hardwon.consolidators.reflection.grounding import MAX_CLAIM_LENGTH, RefusedError, ShownEpisodes
 from hardwon.consolidators.reflection.tokens import NEGATIONS, stems, tokenize, word_overlap
 from hardwon.schemas.llm_replies import ProposedLink, ProposedNote
@@ -40,7 +39,7 @@ def apply_note(
 
     A memory gets each of them only once, because repeated rewriting drifts.
     """
-    advice = advice_in(memory)
+    advice = memory.advice if memory.rule else None
     if advice is None or not (note.wording or note.reason):
         raise RefusedError("unsupported")
     if note.wording and advice != annotation.wording:
@@ -63,7 +62,7 @@ def apply_link(
 
     Raise `RefusedError` unless the memories share a concept, an episode or some of their words.
     """
-    text, other_text = (advice_in(m) or m.statement.rpartition(": ")[0] for m in (memory, other))
+    text, other_text = (m.advice or m.statement for m in (memory, other))
     if not (
         set(memory.concepts) & set(other.concepts)
         or set(memory.provenance.episodes) & set(other.provenance.episodes)

@@ -181,7 +181,8 @@ def _add_quotes(state: MemoryState, quotes: Sequence[Quote], seen: Sequence[str]
     memory.doubt = None if state.is_earned else "only one episode says so"
     count = "one episode" if len(kept) == 1 else f"{len(kept)} episodes"
     more = " or more" if len(kept) == _MAX_QUOTES else ""
-    memory.statement = f"{observation.text.rstrip('.。')}: said in {count}{more}, and not tested."
+    memory.advice = observation.text.rstrip(".。")
+    memory.statement = f"{memory.advice}: said in {count}{more}, and not tested."
 
 
 def _observation(state: MemoryState) -> Observation:

@@ -15,6 +15,7 @@ from hardwon.consolidators.rules.sign_flips import SignFlip
 from hardwon.consolidators.stats import Mask
 from hardwon.consolidators.stats.estimate import Estimate, phi_coefficient
 from hardwon.consolidators.stats.evalues import bonferroni_threshold
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.predicates import ErrorPredicate, RegionPredicate, StepPredicate, leaves
 from hardwon.schemas.rule import STEP_ERROR, Rule
 
@@ -170,6 +171,7 @@ def _plainness(lesson: Lesson) -> tuple[object, ...]:
     phrases = [e.contains or "" for e in events if isinstance(e, StepPredicate | ErrorPredicate)]
     return (
         not (lesson.held or lesson.reverses),
+        isinstance(rule.behaviour, MomentPredicate),
         len(steps) < len(events),
         isinstance(rule.behaviour, RegionPredicate) and rule.behaviour.label is None,
         len(events),

@@ -82,7 +82,7 @@ class RuleHistory:
 def _rules_about(sample: Sample, states: Iterable[MemoryState]) -> Iterator[MemoryState]:
     """A rule that no detector can evaluate is left out, and so stays as it is."""
     for state in states:
-        if state.is_earned and state.memory.rule and state.rule.target == sample.target.name:
+        if state.is_earned and state.is_a_rule and state.rule.target == sample.target.name:
             with suppress(CannotEvaluateError):
                 sample.in_scope(state.rule)
                 sample.treated(state.rule)

@@ -18,7 +18,7 @@ def budgeted_samples(runs: EpisodeTable, held_targets: list[str]) -> list[tuple[
     shares = {SUCCESS: budget.success, SCORE: budget.score, STEP_ERROR: budget.step_error}
     shares |= dict.fromkeys(others, budget.steps_and_metrics / len(others))
     shares |= {target: budget.rare_metric for target in held_targets if target not in shares}
-    samples = (sample_of(runs, target) for target in shares)
+    samples = (sample_of(runs, t) for t in shares if not (runs.is_pooled and t == STEPS))
     measured = [s for s in samples if s.varies or s.target.name in held_targets]
     total = sum(shares[sample.target.name] for sample in measured)
     return [(s, shares[s.target.name] / total * budget.false_discovery) for s in measured]

@@ -35,12 +35,12 @@ def screen(
     comparisons: Comparisons, conditions: Conditions, group: GroupState, budget: float
 ) -> Screened:
     screened, sample, limits = Screened(), comparisons.sample, CONFIG.thresholds
-    rules = [state for state in (*group.retired, *group.live) if state.memory.rule]
+    rules = [state for state in (*group.retired, *group.live) if state.is_a_rule]
     # What came before a rule's effect changed is no evidence for it, in any form.
     changes = {s.rule.core: s.since for s in sorted(rules, key=lambda s: s.since) if s.since}
-    candidates = {s.rule.core for s in group.live if s.memory.rule and not s.is_earned}
+    candidates = {s.rule.core for s in group.live if s.is_a_rule and not s.is_earned}
     # As in the Benjamini-Hochberg procedure, each rule found so far pays for more tests.
-    budget *= 1 + sum(state.is_earned for state in group.live if state.memory.rule)
+    budget *= 1 + sum(state.is_earned for state in group.live if state.is_a_rule)
 
     def look_for_a_flip(finding: Finding, threshold: float) -> None:
         each_way = limits.reduced_share * threshold

@@ -9,6 +9,7 @@ import numpy as np
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.features.episode_table import EpisodeTable
+from hardwon.consolidators.features.error_templates import WILDCARD, template_of
 from hardwon.consolidators.features.ngrams import INFORMATIVE_LENGTH, as_written, error_fragments
 from hardwon.consolidators.features.personal_values import copies_a_personal_value
 from hardwon.consolidators.features.step_table import StepTable, command_of
@@ -17,8 +18,13 @@ from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.results import Lesson
 from hardwon.consolidators.stats import Mask, Positions
 from hardwon.schemas.memory import Pitfall, Side
+from hardwon.schemas.moment_predicates import (
+    OriginPredicate,
+    PreconditionPredicate,
+    ShapePredicate,
+)
 from hardwon.schemas.normalized import NormalizedStep
-from hardwon.schemas.predicates import ErrorPredicate, StepPredicate, as_text
+from hardwon.schemas.predicates import ErrorPredicate, Predicate, StepPredicate, as_text
 from hardwon.schemas.rule import STEP_ERROR
 
 _STEPS_AHEAD = 6
@@ -35,7 +41,9 @@ def with_pitfalls(lessons: Iterable[Lesson]) -> list[Lesson]:
     kept, errors = [], Counter[object]()
     for lesson in lessons:
         finding = lesson.finding
-        lesson.pitfall, step = _pitfall_of(finding), finding.rule.treatment
+        rule, step = finding.rule, finding.rule.treatment
+        if (rule.target, rule.effect) == (STEP_ERROR, "hurts"):
+            lesson.pitfall = pitfall_of(finding.runs, rule.behaviour, finding.treated)
         free_text = finding.runs.derived(Vocabulary).free_text_actions
         if lesson.pitfall and step and step.action in free_text:
             errors[step.action, lesson.pitfall.error] += 1
@@ -74,13 +82,18 @@ def share_of(part: Mask, whole: Mask) -> float:
     return float((part & whole).sum()) / max(1.0, float(whole.sum()))
 
 
-def _pitfall_of(finding: Finding) -> Pitfall | None:
-    step, runs, steps = finding.rule.behaviour, finding.runs, finding.runs.steps
-    is_a_pitfall = (finding.rule.target, finding.rule.effect) == (STEP_ERROR, "hurts")
-    if not (is_a_pitfall and isinstance(step, StepPredicate)):
+def pitfall_of(runs: EpisodeTable, step: Predicate, among: Mask) -> Pitfall | None:
+    """How these steps fail, if `step` is a way of making one call."""
+    steps = runs.steps
+    if isinstance(step, OriginPredicate | PreconditionPredicate) or (
+        isinstance(step, ShapePredicate) and step.how != "command"
+    ):
+        error = _usual_template(runs, step.action, among)
+        return Pitfall(error=error) if error else None
+    if not isinstance(step, StepPredicate | ShapePredicate):
         return None
-    pitfall = Pitfall(error=usual_error(runs, step.action, finding.treated))
-    failures = first_failures(steps, finding.treated, _MAX_RETRIES_READ)
+    pitfall = Pitfall(error=usual_error(runs, step.action, among))
+    failures = first_failures(steps, among, _MAX_RETRIES_READ)
     is_the_step = runs.step_mask(step)
     next_tries = (_next_try(steps, failure, is_the_step) for failure in failures.tolist())
     tries = np.array([row for row in next_tries if row is not None], dtype=np.int64)
@@ -93,6 +106,16 @@ def _pitfall_of(finding: Finding) -> Pitfall | None:
             pitfall.instead = instead
             pitfall.switched = Side(episodes=len(switches), successes=worked)
     return pitfall
+
+
+def _usual_template(runs: EpisodeTable, action: str, among: Mask) -> str | None:
+    failures = first_failures(runs.steps, among).tolist()
+    for template, count in Counter(template_of(runs.steps.all[f]) for f in failures).most_common(1):
+        pieces = (ErrorPredicate(action=action, contains=p) for p in template.split(WILDCARD) if p)
+        is_usual = count >= CONFIG.shares.majority * len(failures)
+        if is_usual and not any(copies_a_personal_value(runs, piece) for piece in pieces):
+            return template or None
+    return None
 
 
 def _next_try(steps: StepTable, failure: int, is_the_step: Mask) -> int | None:

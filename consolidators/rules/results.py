@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.sign_flips import SignFlip
-from hardwon.schemas.memory import Pitfall
+from hardwon.schemas.memory import Pitfall, Prediction
 from hardwon.schemas.state import MemoryState
 
 
@@ -21,6 +21,7 @@ class Lesson:
     reverses: MemoryState | None = None
     doubt: str | None = None
     pitfall: Pitfall | None = None
+    predicts: list[Prediction] = field(default_factory=list)
     disputed_by: str | None = None
     """The writer whose runs were left out, since they alone speak against it."""
 
@@ -29,7 +30,8 @@ class Lesson:
 class Withdrawal:
     reason: str
     detail: str
-    successor: Lesson | SignFlip | None = None
+    successor: object = None
+    """The lesson, the sign flip or the warning that takes its place, if any."""
     since: int | None = None
     """The row from which the rule has not held, where there is one."""
 

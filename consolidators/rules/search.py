@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 
 from hardwon.consolidators.config import CONFIG
+from hardwon.consolidators.detectors.order import is_same_step
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.targets import Sample
 from hardwon.consolidators.rules import forward_selection, subgroups
@@ -22,7 +23,7 @@ from hardwon.consolidators.rules.revalidation import reinstate_or_reverse
 from hardwon.consolidators.rules.sign_flips import HARM_THRESHOLD, SignFlip, find_sign_flip, harm_in
 from hardwon.consolidators.rules.writer_disputes import revalidate_across_writers
 from hardwon.schemas.predicates import StepPredicate
-from hardwon.schemas.rule import SUCCESS
+from hardwon.schemas.rule import SUCCESS, Rule
 from hardwon.schemas.state import GroupState
 
 _MAX_CHECKED = 100
@@ -32,7 +33,7 @@ _MAX_PROMISING_CHECKED = 12
 def search_rules(runs: EpisodeTable, group: GroupState, void: Collection[str]) -> SearchResult:
     """A held rule whose id is in `void` counts only if today's runs support it afresh."""
     result = SearchResult()
-    held_targets = [state.rule.target for state in group.live if state.memory.rule]
+    held_targets = [state.rule.target for state in group.live if state.is_a_rule]
     if held_targets or len(runs) >= 2 * CONFIG.estimation.min_runs:
         conditions = Conditions(runs, group.proposals)
         for sample, budget in budgeted_samples(runs, held_targets):
@@ -161,8 +162,16 @@ class _TargetSearch:
 
     def _new(self, lessons: Iterable[Lesson]) -> list[Lesson]:
         """Less those whose behaviour is in a rule about a more important target."""
-        told = {lesson.finding.rule.subject for lesson in self._earlier}
-        return [lesson for lesson in lessons if lesson.finding.rule.subject not in told]
+        told = [lesson.finding.rule for lesson in self._earlier]
+        return [one for one in lessons if not any(_repeats(one.finding.rule, r) for r in told)]
+
+
+def _repeats(rule: Rule, told: Rule) -> bool:
+    """Whether it is about the same behaviour, or about a longer or a shorter phrase for it."""
+    step, other = rule.subject, told.subject
+    if isinstance(step, StepPredicate) and isinstance(other, StepPredicate) and step != other:
+        return bool(step.contains and other.contains) and is_same_step(step, other)
+    return step == other
 
 
 def _short_of_evidence(promising: Iterable[tuple[Finding, float]]) -> Iterator[Lesson]:

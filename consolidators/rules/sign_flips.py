@@ -74,6 +74,12 @@ def wins_some_tasks(finding: Finding) -> bool:
         for cases in (finding.treated, finding.treated & won, finding.population & won)
     )
     needed = (worked >= _LIMITS.min_wins) & (worked >= CONFIG.shares.most * all_won)
+    # Were it never needed, its successes would not gather in some tasks.
+    usual = worked.sum() / max(1, all_won.sum())
+    if usual < CONFIG.shares.majority and needed.any():
+        surprise = (worked * np.log(usual) + (all_won - worked) * np.log(all_won.clip(1)))[needed]
+        if -surprise.min() >= bonferroni_threshold(len(worked), _LIMITS.gathering_alpha):
+            return True
     # Were it as harmful there as it is said to be, it could not succeed more often than this.
     ceiling = np.clip(1 + finding.estimate.effect, *_LIMITS.success_bounds)
     z = (worked - ceiling * tried)[needed] / np.sqrt(tried[needed] * ceiling * (1 - ceiling))

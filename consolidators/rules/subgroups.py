@@ -16,7 +16,13 @@ from hardwon.consolidators.stats import Floats
 from hardwon.consolidators.stats.estimate import UNKNOWN, Estimate, cluster_robust_variance
 from hardwon.consolidators.stats.evalues import bonferroni_threshold, normal_mixture_log_e_value
 from hardwon.consolidators.stats.heterogeneity import subgroup_slopes
-from hardwon.schemas.predicates import ContextPredicate, Predicate, RegionPredicate, ResultPredicate
+from hardwon.schemas.predicates import (
+    ContextPredicate,
+    Predicate,
+    RegionPredicate,
+    ResultPredicate,
+    TaskPredicate,
+)
 
 _MAX_ESTIMATED_FULLY = 4
 _MAX_CONTAINERS = 10
@@ -110,7 +116,9 @@ def _splits(whole: Finding, conditions: Conditions) -> Iterator[tuple[Finding, f
         part = _part(whole, condition, is_inside=gaps[number] > 0)
         if part and part.rule.effect == whole.rule.effect and part.clears(THRESHOLD_TO_STAY):
             gap = _gap(part, whole)
-            margin = max(gap.log_e_value, _better_fit(part, whole)) - thresholds[number]
+            # A word of a few tasks can fit well by chance, so the tasks themselves must differ.
+            fit = -math.inf if _is_a_phrase(condition) else _better_fit(part, whole)
+            margin = max(gap.log_e_value, fit) - thresholds[number]
             if gap.z >= _Z.clear and margin >= 0 and _is_worth_leaving_out(part, whole, condition):
                 yield part, margin
 
@@ -154,6 +162,10 @@ def _is_worth_leaving_out(part: Finding, whole: Finding, condition: Predicate) -
         return False
     is_large = bool(left_out.sum() >= _LIMITS.min_left_out * whole.population.sum())
     return is_large or isinstance(condition, ContextPredicate | ResultPredicate)
+
+
+def _is_a_phrase(condition: Predicate) -> bool:
+    return isinstance(condition, TaskPredicate) and condition.id is None
 
 
 def _part(whole: Finding, condition: Predicate, is_inside: bool) -> Finding | None:

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from hardwon.consolidators.memories.statements import state_rule
+from hardwon.consolidators.memories.statements import advise, state_rule
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.memory import Evidence, Fact, LedgerEntry, Observed, Provenance, Side
@@ -61,7 +61,8 @@ def entries(count: int, seed: int) -> Iterator[LedgerEntry]:
             step = StepPredicate(action=f"{verb}_{noun}", arg=other, equals=kind)
             rule, evidence = Rule(behaviour=step, effect="helps"), _evidence(rng)
             fields = {"kind": "model", "rule": rule, "evidence": evidence}
-            fields |= {"statement": state_rule(rule, evidence), "concepts": [f"tool:{step.action}"]}
+            statement = state_rule(advise(rule), rule.target, evidence)
+            fields |= {"statement": statement, "concepts": [f"tool:{step.action}"]}
         elif number % 5 < 4:
             fact = Fact(subject=f"{noun} {number}", attribute=other, value=kind)
             key = key._replace(topic=None)

@@ -70,7 +70,7 @@ class Eraser:
             wide = selector.wide
             streams.tombstones.add(dict.fromkeys(selector.identities, True))  # Some are in flight.
             facts = [(id, key) for id, key in self._facts.of(wide.tenant) if key.team == wide.team]
-            keys = [wide] if streams.episodes(wide).end else []
+            keys = [key for key in (wide, wide.pool) if streams.episodes(key).end]
         else:
             streams.tombstones.add(self._erasure.bars)
             facts = list(self._facts.of(tenant))
@@ -92,6 +92,9 @@ class Eraser:
         """Erase a stream's stored rows, now that its job has succeeded."""
         erased, output = self._in_jobs.pop(key), self._streams.output
         self._streams.episodes(key).rewrite(lambda _, row: self._remainder(row, erased))
+        self._remaining.remove(key)
+        if key.is_a_pool:  # It has only copies. Their topics count them, and make their tombstones.
+            return
         if isinstance(self._selector, AudienceSelector):
             output.moved += self._selector.moved_batches(self.now)
         affected, erasures = sorted({*erased.episodes, *erased.remnants}), result.knowledge.erasures
@@ -100,7 +103,6 @@ class Eraser:
         output.counters.add("erased", len(erased.episodes), label="episodes")
         output.counters.add("erased", len(erased.remnants), label="mentions")
         output.counters.add("erased", label="streams")
-        self._remaining.remove(key)
 
     def finish_if_done(self) -> bool:
         """If no stream is left, store the receipt and return True."""

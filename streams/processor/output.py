@@ -23,7 +23,7 @@ class Output:
     fact_batches: list[FactBatch] = field(default_factory=list)
     """Statements for the partitions that own their fact keys."""
     moved: list[Batch] = field(default_factory=list)
-    """Rows that an audience change moves to a narrower stream."""
+    """Rows for another stream: copies for a pool, or what an audience change has narrowed."""
     tombstones: Tombstones = field(default_factory=dict)
     """The tombstones that erasures have added."""
     namesakes: set[str] = field(default_factory=set)

@@ -113,6 +113,11 @@ class PartitionProcessor:
         fired = self._triggers.on_resume(self.scheduler.quarantine.slow_streams())
         self.accept(fired, now, NO_POSITION)
 
+    def mine_pools(self, now: datetime, position: int) -> None:
+        """Fire a job for each pool that has new rows. No window counts or times those."""
+        pools = [work.key for work in self._triggers if work.key.is_a_pool]
+        self.accept((Batch(key, [], "period") for key in pools), now, position)
+
     def accept(self, deliveries: Iterable[Delivery], now: datetime, position: int = 0) -> None:
         """Apply or queue the input, without blocking. Jobs that fire go to the dispatcher."""
         self._now = self.scheduler.now = now
@@ -122,13 +127,14 @@ class PartitionProcessor:
     def apply(self, deliveries: Iterable[Delivery], now: datetime) -> Output:
         """For a store with one partition: block until all jobs and messages to itself are done."""
         self.migrate(now)
-        self.accept(deliveries, now)
+        self.accept(deliveries := list(deliveries), now)
         while self._dispatcher.is_busy:
             self._dispatcher.work(now, wait_seconds=1)
         output = self._streams.output
         if moved := output.moved:
             output.moved = []
-            return self.apply(moved, now)
+            # A flush must also reach the pools that its jobs have sent to.
+            return self.apply([*moved, *(d for d in deliveries if isinstance(d, Flush))], now)
         merged: dict[str, FactBatch] = {}
         for batch in output.fact_batches:  # One revision of each fact key is enough.
             if (first := merged.setdefault(batch.owner, batch)) is not batch:

@@ -28,11 +28,12 @@ def _expire_rows(streams: StreamStore, key: StreamKey, cutoff: datetime) -> None
     read_to = streams.get(key).read_to
 
     def unless_old(number: int, row: bytes) -> bytes:
-        is_old = number < read_to and (read_normalized(row).effective_time or cutoff) < cutoff
+        is_seen = number < read_to or key.is_a_pool
+        is_old = is_seen and (read_normalized(row).effective_time or cutoff) < cutoff
         return b"" if is_old else row
 
     dropped = streams.episodes(key).rewrite(unless_old)
-    streams.output.counters.add("erased", dropped, label="old_rows")
+    streams.output.counters.add("erased", 0 if key.is_a_pool else dropped, label="old_rows")
     streams.images(key).prune()
 
 

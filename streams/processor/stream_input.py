@@ -16,6 +16,7 @@ from hardwon.schemas.normalized import NormalizedEpisode, read_normalized
 from hardwon.schemas.stored import content_id, unversioned, versioned
 from hardwon.streams.dedup import DeduplicatorCache
 from hardwon.streams.processor.episode_store import MAX_ROWS
+from hardwon.streams.processor.pool import add_to_pool
 from hardwon.streams.processor.stream_state import StreamStore
 from hardwon.streams.state.store import State
 
@@ -36,6 +37,9 @@ class InputHandler:
 
     def apply(self, message: StreamInput, now: datetime) -> Batch | None:
         """If the rule monitor raises an alarm, return the rows that must wait for its job."""
+        if isinstance(message, Batch) and message.member:
+            add_to_pool(self._streams, message, message.member, now)
+            return None
         if isinstance(message, Batch):
             return self._add_rows(message, now) if message.rows else None
         if isinstance(message, LlmReply):

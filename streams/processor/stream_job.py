@@ -8,6 +8,7 @@ from hardwon.schemas.job import Job, JobResult
 from hardwon.schemas.messages import StreamKey, Trigger
 from hardwon.schemas.metrics import UNMINED
 from hardwon.schemas.state import Cited
+from hardwon.streams.processor.pool import batches_for_pool
 from hardwon.streams.processor.stream_state import StreamState, StreamStore
 from hardwon.streams.triggers import PendingWork
 
@@ -48,6 +49,7 @@ def build_job(
         end_row=episodes.end,
         knowledge=stream.knowledge,
         policy=streams.policy,
+        members=stream.members,
         viewing=streams.images(key).for_job(rows),
     )
     cited, window = dict(stream.knowledge.cited), range(episodes.start, episodes.end)
@@ -63,8 +65,10 @@ def store_result(
     streams: StreamStore, snapshot: JobSnapshot, result: JobResult, now: datetime
 ) -> None:
     """Store what a job learned, and add its ledger entries and messages to the output."""
-    key, output, stream = snapshot.key, streams.output, _updated_state(streams, snapshot, result)
-    if (unmined := snapshot.window.start - stream.read_to) > 0:
+    key, output = snapshot.key, streams.output
+    output.moved += batches_for_pool(key, streams.get(key).knowledge, result)
+    stream = _updated_state(streams, snapshot, result)
+    if (unmined := snapshot.window.start - stream.read_to) > 0 and not key.is_a_pool:
         output.counters.add("skipped", unmined, label=UNMINED)
     stream.survey, stream.read_to = result.survey, snapshot.window.stop
     streams.revise(key, stream)

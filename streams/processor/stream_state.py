@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from hardwon.schemas.job import JobStats, Policy
+from hardwon.schemas.job import JobStats, Members, Policy
 from hardwon.schemas.messages import StreamKey
 from hardwon.schemas.state import LearnedState, Watch
 from hardwon.schemas.stored import Stored
@@ -22,6 +22,8 @@ class StreamState(Stored):
 
     knowledge: LearnedState = Field(default_factory=LearnedState)
     survey: JobStats = Field(default_factory=JobStats)
+    members: Members = Field(default_factory=dict)
+    """In a pool, the topics that have sent to it lately."""
     read_to: int = 0
     """The number of the first row that the last job did not see."""
     revision: int = 0

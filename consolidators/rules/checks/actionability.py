@@ -42,9 +42,9 @@ def repeated_step(finding: Finding, threshold: float) -> bool:
     )
 
 
-@check("nobody can act on an error that helps", targets=MAXIMIZED)
-def helpful_error(finding: Finding, threshold: float) -> bool:
-    return finding.rule.effect == "hurts" or not isinstance(finding.rule.behaviour, ErrorPredicate)
+@check("it names an error, and not the step that draws it or mends it", targets=MAXIMIZED)
+def bare_error(finding: Finding, threshold: float) -> bool:
+    return not isinstance(finding.rule.behaviour, ErrorPredicate)
 
 
 @check("the step does as much without that error or later step", targets=MAXIMIZED)

@@ -53,6 +53,21 @@ def one_agent(finding: Finding, threshold: float) -> bool:
     return is_sizeable and finding.rule.sign * others.z >= CONFIG.z.agreeing
 
 
+@check("one topic carries it; it needs runs of other topics", stage="replication")
+def one_topic(finding: Finding, threshold: float) -> bool:
+    """In a pool, the other topics must agree with the one that speaks most for it."""
+    runs, sign = finding.runs, finding.rule.sign
+    if not runs.is_pooled:
+        return True
+    scores, _ = finding.comparison.sums_by(runs.topics, finding.treated)
+    theirs = finding.population & (runs.topics[finding.sample.run] != (sign * scores).argmax())
+    if not theirs.any():
+        return False
+    others = finding.comparisons.among(theirs).estimate(finding.treated).times(sign)
+    is_sizeable = others.effect >= CONFIG.shares.substantial * finding.benefit.effect
+    return is_sizeable and others.z >= CONFIG.z.strong
+
+
 def holds_across_writers(finding: Finding) -> bool:
     """Whether the other writers agree with the one that speaks most for the finding.
 

@@ -48,7 +48,10 @@ def drain(
     while reflect and not reflect.is_settled and not stop.is_set():
         stop.wait(POLL_SECONDS)
     wait_for("consolidate", topics.jobs)  # For the LLM's replies.
-    wait_for("consolidate", topics.jobs)  # For the statements that partitions sent to each other.
+    wait_for("consolidate", topics.jobs)  # For what partitions sent to each other.
+    if "consolidate" in roles and not stop.is_set():
+        send_control_messages(cluster, [Flush()])  # For the pools, which now have their rows.
+        wait_for("consolidate", topics.jobs)
     if index:
         wait_for("sink", topics.ledger)
         if "sink" in roles and not stop.is_set():

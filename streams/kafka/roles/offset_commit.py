@@ -25,6 +25,7 @@ _COMMIT_SECONDS = 1.0
 _MIGRATION_SECONDS = 0.2
 _FIRST_SWEEP_SECONDS = 60
 _SWEEP_SECONDS = 3_600
+_POOL_SECONDS = 60
 
 
 class AssignedPartition:
@@ -37,6 +38,7 @@ class AssignedPartition:
         """The offset after the last record that the processor was given."""
         self._committed, self._committed_at = NO_POSITION, 0.0
         self._sweep_at = time.monotonic() + _FIRST_SWEEP_SECONDS
+        self._pools_at = time.monotonic() + _POOL_SECONDS
         self._has_resumed = False
 
     @property
@@ -55,12 +57,15 @@ class AssignedPartition:
         return self.position if unfinished is None else unfinished
 
     def run_maintenance(self, now: datetime) -> None:
-        """Migrate, resume jobs and apply the retention. Call this before each batch of input."""
+        """Migrate, resume jobs, mine the pools and apply the retention. Call this before each batch of input."""
         if not self.processor.migrate(now, _MIGRATION_SECONDS):
             return
         if not self._has_resumed:
             self._has_resumed = True
             self.processor.resume(now)
+        if time.monotonic() >= self._pools_at:
+            self._pools_at = time.monotonic() + _POOL_SECONDS
+            self.processor.mine_pools(now, self.position)
         if time.monotonic() >= self._sweep_at:
             self._sweep_at = time.monotonic() + _SWEEP_SECONDS
             self.processor.accept([RetentionSweep()], now, self.position)

@@ -1,0 +1,108 @@
+"""The base of the detectors that judge a choice at one moment, by what came before it."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from hardwon.consolidators.config import CONFIG
+from hardwon.consolidators.detectors.base import Detector, Family, detector_of, hypotheses_of
+from hardwon.consolidators.features.episode_table import EpisodeTable
+from hardwon.consolidators.features.moment import Feature, Moment
+from hardwon.consolidators.features.moment_table import Clause
+from hardwon.consolidators.features.personal_values import copies_a_personal_value
+from hardwon.consolidators.features.targets import Target
+from hardwon.consolidators.stats import Mask, Positions
+from hardwon.schemas.predicates import AnyMomentPredicate, Predicate
+from hardwon.schemas.rule import Effect
+
+M = TypeVar("M", bound=AnyMomentPredicate)
+
+MIN_RUNS = CONFIG.warnings.min_runs
+"""How many runs must show a feature before a predicate is made of it."""
+
+
+class Pattern(NamedTuple):
+    """A predicate, as tests of the features of one moment."""
+
+    occasion: tuple[Clause, ...]
+    """When the agent has this choice to make. The predicate is compared among these moments."""
+    choice: tuple[Clause, ...]
+
+
+class TrajectoryDetector(Detector[M]):
+    """Reads features at each moment, and defines each of its predicates as a pattern of them.
+
+    Counting evidence and guarding an agent both use `read` and `pattern`, so they cannot differ.
+    """
+
+    effect: ClassVar[Effect] = "hurts"
+    """The only direction in which its predicates make sense as advice."""
+    needs_like_peers: ClassVar[bool] = True
+    """Whether a warning needs runs that chose otherwise. If all of a tool's calls have one shape,
+    a warning of that shape is a warning of the tool.
+    """
+
+    @abstractmethod
+    def read(self, moment: Moment) -> Iterable[Feature]:
+        """It is called for every step of every run in a job, so it must return early if it can."""
+
+    @abstractmethod
+    def pattern(self, predicate: M) -> Pattern: ...
+
+    def targets(self, predicate: M) -> tuple[str, ...]:
+        """The kinds of target that a rule about it may have. With none, it can only warn."""
+        return ("outcome", "step_error")
+
+    def parts(self, predicate: M, runs: EpisodeTable) -> Iterable[M]:
+        """The special cases of a broad predicate. A lesson must not be wrong for any of them."""
+        return ()
+
+    def without(self, predicate: M, parts: Collection[M]) -> M | None:
+        """The predicate less some of its parts, if it can say that."""
+        return None
+
+    def usable_candidates(self, runs: EpisodeTable) -> list[M]:
+        return runs.derived(self._usable_candidates)
+
+    def _usable_candidates(self, runs: EpisodeTable) -> list[M]:
+        found = dict.fromkeys(self.candidates(runs))
+        common = (p for p in found if np.count_nonzero(runs.holds(p)) >= MIN_RUNS)
+        return [predicate for predicate in common if not copies_a_personal_value(runs, predicate)]
+
+    def hypotheses(self, runs: EpisodeTable, target: Target) -> Iterator[Family]:
+        if target.kind in ("outcome", "step_error"):
+            found = [p for p in self.usable_candidates(runs) if target.kind in self.targets(p)]
+            yield Family(self.type, CONFIG.budget.trajectory, hypotheses_of(found, target))
+
+    def shows_at(self, predicate: M, moment: Moment) -> bool:
+        occasion, choice = self.pattern(predicate)
+        features = moment.features(self.read)
+        return all(clause.accepts(features) for clause in occasion + choice)
+
+    def is_occasion(self, predicate: M, moment: Moment) -> bool:
+        features = moment.features(self.read)
+        return all(clause.accepts(features) for clause in self.pattern(predicate).occasion)
+
+    def find_occasions(self, predicate: M, runs: EpisodeTable) -> Mask:
+        return runs.moments.where(self.read, self.pattern(predicate).occasion)
+
+    def find_moments(self, predicate: M, runs: EpisodeTable) -> Mask:
+        occasion, choice = self.pattern(predicate)
+        return runs.moments.where(self.read, occasion + choice)
+
+    def find_steps(self, predicate: M, runs: EpisodeTable) -> Positions:
+        return np.flatnonzero(self.find_moments(predicate, runs)[: len(runs.steps)])
+
+    def find_runs(self, predicate: M, runs: EpisodeTable) -> Mask:
+        return runs.moments.runs_with(self.find_moments(predicate, runs))
+
+    def find_comparable(self, predicate: M, runs: EpisodeTable) -> Mask:
+        return runs.moments.runs_with(self.find_occasions(predicate, runs))
+
+
+def trajectory_detector_of(predicate: Predicate) -> TrajectoryDetector[Any]:
+    found = detector_of(predicate)
+    assert isinstance(found, TrajectoryDetector), "each moment predicate has such a detector"
+    return found

@@ -1,0 +1,1 @@
+"""Says at which moments a lesson is broken: in a run so far, and in the runs of a job."""

@@ -1,0 +1,1 @@
+"""Tests mistakes across the topics of one audience, so that small topics learn too."""
