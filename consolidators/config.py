@@ -242,7 +242,7 @@ class Subgroups:
     search_margin: float = 3.0
     """A rough estimate under a condition, this close to its threshold, is made again in full."""
     task_need_share: float = 0.7
-    """A phrase says which tasks need a step if this share of the tasks that have it use the step."""
+    """A phrase says which tasks need a step if this share of its tasks use the step."""
     some_tasks_share: float = 0.75
     """A step seen in under this share of the tasks that chance would give belongs to some tasks."""
     apart_share: float = 0.2
@@ -276,6 +276,8 @@ class Drift:
     """Fewer runs that go against a rule say nothing of whether they fell too."""
     lost_share: float = 0.6
     """A fleet that obeys a rule and loses this share of its benefit no longer gains by it."""
+    false_alarm: float = 0.003
+    """The chance that one job finds a change point in a rule whose effect is steady."""
     new_rule_slack: float = 0.5
     """Fewer standard errors hold a new rule back than withdraw one that is served."""
     monitor_back_off: float = 1.5
@@ -315,6 +317,8 @@ class Warnings:
     false_step_share: float = 0.06
     false_run_share: float = 0.08
     """An agent learns to ignore a guard that flags more of its good steps, or its good runs."""
+    false_alarm_cost: float = 3.0
+    """In choosing between two forms of a warning, a false alarm cancels this many true ones."""
     fade_log_ratio: float = 9.0
     """A steady warning reaches this CUSUM at under one job in 8,000."""
     fading_log_ratio: float = 3.0
@@ -342,7 +346,7 @@ class Guard:
 @dataclass(frozen=True)
 class Pooling:
     whole_rows: int = 200
-    """A topic sends its first episodes whole, and then fewer and fewer, so none crowds out the rest."""
+    """A topic sends so many episodes, and then ever fewer, so that none crowds out the rest."""
     max_rows: int = 4_000
     """Enough for twenty small topics, and few enough for a quick job."""
 

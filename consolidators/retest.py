@@ -8,16 +8,17 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import CannotEvaluateError
+from hardwon.consolidators.detectors.base import CannotEvaluateError, detector_of
 from hardwon.consolidators.features.episode_table import EpisodeTable, read_episodes
 from hardwon.consolidators.features.retry_bursts import without_retry_bursts
 from hardwon.consolidators.features.targets import sample_of
+from hardwon.consolidators.guard.precision import Precision
 from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.findings import estimate_fully, evidence_of
 from hardwon.consolidators.topic_clustering import episodes_of_group
 from hardwon.schemas.directions import UNSET, Directions
 from hardwon.schemas.memory import Evidence, Memory
-from hardwon.schemas.rule import Rule
+from hardwon.schemas.rule import SUCCESS, Rule
 
 Verdict = Literal["confirmed", "same_sign", "other_sign", "contradicted", "untested"]
 
@@ -42,7 +43,7 @@ class Retest(BaseModel):
 def retest_rules(
     memories: Iterable[Memory], rows: Iterable[bytes], directions: Directions = UNSET
 ) -> Iterator[Retest]:
-    """The memories and the rows must be of one stream. A memory with no rule is left out."""
+    """The memories and the rows must be of one stream or pool. Only rules and warnings count."""
     numbered = read_episodes(enumerate(rows), directions)
 
     @cache
@@ -60,11 +61,30 @@ def retest_rules(
                 **memory.model_dump(include={"id", "version", "topic", "statement"}), rule=rule
             )
             with suppress(CannotEvaluateError):
-                if finding := estimate_fully(comparisons_for(memory.group, rule.target), rule):
+                if memory.kind == "warning":
+                    _retest_warning(result, runs_of(memory.group))
+                elif finding := estimate_fully(comparisons_for(memory.group, rule.target), rule):
                     p = finding.with_effect(rule.effect).benefit.p_value
                     result.verdict, result.p = _verdict(p), float(f"{p:.3g}")
                     result.evidence = evidence_of(finding)
             yield result
+
+
+def _retest_warning(result: Retest, runs: EpisodeTable) -> None:
+    """A warning that is no longer precise is not confirmed, however clear the difference."""
+    behaviour = result.rule.behaviour
+    detector = detector_of(behaviour)
+    masks = detector.find_moments(behaviour, runs), detector.find_occasions(behaviour, runs)
+    record = Precision(runs, "failure" if result.rule.target == SUCCESS else "step_error", *masks)
+    if len(record.cases) >= CONFIG.estimation.min_runs_to_retest and record.excess.is_known:
+        p = record.excess.p_value
+        result.verdict, result.p, result.evidence = (
+            _verdict(p),
+            float(f"{p:.3g}"),
+            record.evidence(),
+        )
+        if result.verdict == "confirmed" and record.cases.rate < CONFIG.warnings.precision_to_stay:
+            result.verdict = "same_sign"
 
 
 def _verdict(p: float) -> Verdict:

@@ -7,6 +7,9 @@ from typing import Any
 
 Step = dict[str, Any]
 
+APPLICABLE_SHARE = 0.6
+"""The share of episodes in which a behaviour that needs an occasion has one."""
+
 _SUBJECTS = ("order", "account", "invoice", "renewal", "delivery", "contract", "upgrade", "refund")
 _FILLER = ("today", "shortly", "please", "kindly", "as agreed", "once more", "with thanks", "soon")
 
@@ -20,6 +23,8 @@ class Shape:
     """Builds the steps from the habit's name, whether it is shown, and whether it applies."""
     has_occasion: bool = False
     """Whether the behaviour applies in only some episodes."""
+    sign: int | None = None
+    """The sign of its effect, where only one makes sense."""
 
 
 def _step(name: str, is_shown: bool, _: bool, rng: random.Random) -> list[Step]:
@@ -57,7 +62,74 @@ def _after_lookup(name: str, is_shown: bool, applies: bool, rng: random.Random) 
     return [lookup, *([{"action": f"claim_{name}"}] if is_shown else [])]
 
 
+def _code(rng: random.Random) -> str:
+    return f"ref-{rng.randrange(10**5, 10**6)}"
+
+
+def _may_fail(rng: random.Random, error: str) -> str | None:
+    """A second try fails as often as a first, whatever the agent chose."""
+    return error if rng.random() < APPLICABLE_SHARE else None
+
+
+def _loop(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
+    keys, error = [_code(rng), _code(rng)], "the shard is down"
+    first = {
+        "action": f"fetch_{name}",
+        "args": {"key": keys[0]},
+        "error": error if applies else None,
+    }
+    second = first | {"args": {"key": keys[not is_shown]}, "error": _may_fail(rng, error)}
+    return [first, second] if applies else [first]
+
+
+def _origin(name: str, is_shown: bool, _: bool, rng: random.Random) -> list[Step]:
+    listed, invented = _code(rng), _code(rng)
+    use = {"action": f"assign_{name}", "args": {"id": invented if is_shown else listed}}
+    return [{"action": f"list_{name}", "result": [listed, _code(rng)]}, use]
+
+
+def _format(name: str, is_shown: bool, _: bool, rng: random.Random) -> list[Step]:
+    year, month, day = rng.randrange(2020, 2030), rng.randrange(1, 13), rng.randrange(1, 29)
+    date = f"{day:02}/{month:02}/{year}" if is_shown else f"{year}-{month:02}-{day:02}"
+    return [{"action": f"book_{name}", "args": {"date": date}}]
+
+
+def _mend(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
+    asked, suggested, other = (_code(rng) for _ in range(3))
+    error = f"No page is called that. Did you mean '{suggested}'?"
+    first = {"action": f"read_{name}", "args": {"page": asked}, "error": error if applies else None}
+    retry = {"args": {"page": suggested if is_shown else other}, "error": _may_fail(rng, error)}
+    return [first, first | retry] if applies else [first]
+
+
+def _ending(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
+    found, empty = ({"action": f"search_{name}", "result": hits} for hits in ([_code(rng)], []))
+    if applies:
+        return [empty] if is_shown else [empty, found]
+    return [dict(found) for _ in range(rng.randint(1, 2))]
+
+
+def _unverified(name: str, is_shown: bool, _: bool, rng: random.Random) -> list[Step]:
+    steps = [{"action": f"write_{name}"}, {"action": f"test_{name}"}] * 2
+    return [dict(step) for step in (steps[:-1] if is_shown else steps)]
+
+
+def _precondition(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
+    states = {_code(rng): "frozen" if applies else "open", _code(rng): "open"}
+    lookups = [
+        {"action": f"show_{name}", "args": {"id": id}, "result": {"state": state}}
+        for id, state in rng.sample(list(states.items()), 2)
+    ]
+    return [*lookups, {"action": f"close_{name}", "args": {"id": list(states)[not is_shown]}}]
+
+
+def _for_some_tasks(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
+    return [{"action": f"escalate_{name}"}] if is_shown and applies else []
+
+
 STEP = Shape("step", _step)
+ENDING = Shape("ending on an empty result", _ending, has_occasion=True, sign=-1)
+FOR_SOME_TASKS = Shape("step, for some tasks", _for_some_tasks, has_occasion=True, sign=1)
 IN_CONTEXT = Shape("step, in one context", _step, has_occasion=True)
 REMEDY = Shape("remedy for an error", _remedy, has_occasion=True)
 SHAPES = (
@@ -69,6 +141,14 @@ SHAPES = (
     REMEDY,
     IN_CONTEXT,
     Shape("step, after one result", _after_lookup, has_occasion=True),
+    FOR_SOME_TASKS,
+    Shape("repeat of a failed call", _loop, has_occasion=True, sign=-1),
+    Shape("argument from nowhere", _origin, sign=-1),
+    Shape("format of an argument", _format),
+    Shape("suggestion of an error", _mend, has_occasion=True, sign=1),
+    ENDING,
+    Shape("change left unverified", _unverified, sign=-1),
+    Shape("action on a record in one state", _precondition, has_occasion=True, sign=-1),
 )
 
 

@@ -1,7 +1,7 @@
 """Simulates seeded topics whose truth is known: planted rules among confounders and decoys."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -9,7 +9,16 @@ from typing import Any
 
 import msgspec
 
-from hardwon.load.habits import IN_CONTEXT, REMEDY, SHAPES, STEP, Habit, Shape
+from hardwon.load.habits import (
+    APPLICABLE_SHARE,
+    ENDING,
+    FOR_SOME_TASKS,
+    IN_CONTEXT,
+    SHAPES,
+    STEP,
+    Habit,
+    Shape,
+)
 from hardwon.schemas.normalized import NormalizedEpisode
 
 EFFECT = 0.3
@@ -18,7 +27,6 @@ _START = datetime(2026, 1, 1, tzinfo=UTC)
 _NAMES = """amber birch cedar delta ember flint grove heron indigo juniper kestrel lagoon maple
 nectar onyx pebble quartz raven sierra timber""".split()  # noqa: SIM905
 _REGIONS = ("north", "south", "east")
-_APPLICABLE_SHARE = 0.6
 _TROUBLE_SHARE = 0.25
 # How far each moves the probability of success, which stays within 0 and 1 with two rules.
 _CONFOUNDER_EFFECTS = {"agent": 0.05, "task": 0.05, "context": 0.04, "time": 0.03, "trouble": 0.03}
@@ -43,11 +51,19 @@ class Occasion:
 
 class World:
     def __init__(
-        self, seed: str, rules: int = 2, agents: int | None = None, has_lures: bool = True
+        self,
+        seed: str,
+        rules: int = 2,
+        agents: int | None = None,
+        has_lures: bool = True,
+        shapes: Sequence[Shape] = SHAPES,
     ) -> None:
-        """`has_lures` adds habits that have no effect, but correlate with something that has."""
+        """`has_lures` adds habits that have no effect, but correlate with something that has.
+
+        The rules take different ones of `shapes`.
+        """
         self.topic = seed
-        self.afresh: Callable[[], World] = partial(World, seed, rules, agents, has_lures)
+        self.afresh: Callable[[], World] = partial(World, seed, rules, agents, has_lures, shapes)
         self._rng = rng = random.Random(seed)
         self._agents = agents or rng.choice([4, 8, 16])
         self._tasks = rng.choice([12, 40, 10**9])
@@ -55,19 +71,23 @@ class World:
         names = iter(rng.sample(_NAMES, len(_NAMES)))
 
         def habit(shape: Shape, **fields: Any) -> Habit:
-            # A remedy only follows its error, yet must appear in a quarter of all episodes.
-            min_share = 0.25 / (_APPLICABLE_SHARE if shape is REMEDY else 1)
+            # A habit that needs an occasion must still appear in a quarter of all episodes.
+            needs_one = shape.has_occasion and shape is not IN_CONTEXT
+            min_share = 0.25 / (APPLICABLE_SHARE if needs_one else 1)
             return Habit(next(names), shape, share=rng.uniform(min_share, 0.75), **fields)
 
         self.planted = [
-            habit(shape=shape, effect=rng.choice([EFFECT, -EFFECT]))
-            for shape in rng.sample(SHAPES, rules)
+            habit(shape=shape, effect=EFFECT * (shape.sign or rng.choice([1, -1])))
+            for shape in rng.sample(shapes, rules)
         ]
         correlated = [habit(shape=STEP, follows=planted.name) for planted in self.planted]
         confounded = [habit(shape=STEP, follows=cause) for cause in _CONFOUNDER_EFFECTS]
-        decoys = [habit(shape=shape) for shape in rng.sample(SHAPES, 5)]
+        has_an_ending = any(planted.shape is ENDING for planted in self.planted)
+        spare = [shape for shape in SHAPES if not (shape is ENDING and has_an_ending)]
+        decoys = [habit(shape=shape) for shape in rng.sample(spare, 5)]
         self.habits = [*self.planted, *([*correlated, *confounded] if has_lures else []), *decoys]
         self._step_order = rng.sample(self.habits, len(self.habits))
+        self._step_order.sort(key=lambda one: one.shape is ENDING)
         self._count = 0
 
     def occasions(self, count: int) -> list[Occasion]:
@@ -77,7 +97,7 @@ class World:
         rng, number = self._rng, self._count
         self._count += 1
         agent, task = rng.randrange(self._agents), rng.randrange(self._tasks)
-        is_trial = rng.random() >= _APPLICABLE_SHARE
+        is_trial = rng.random() >= APPLICABLE_SHARE
         context = {
             "region": rng.choice(_REGIONS),
             "tier": "trial" if is_trial else "paid",
@@ -96,8 +116,12 @@ class World:
         for habit in self.habits:
             if habit.shape is IN_CONTEXT:
                 applies = not is_trial
+            elif habit.shape is FOR_SOME_TASKS:
+                applies = (
+                    random.Random(f"{self.topic}/{habit.name}/{task}").random() < APPLICABLE_SHARE
+                )
             else:
-                applies = rng.random() < _APPLICABLE_SHARE
+                applies = rng.random() < APPLICABLE_SHARE
             arises[habit.name] = applies or not habit.shape.has_occasion
             share = habit.share
             if habit.follows:
@@ -129,12 +153,14 @@ class World:
             is_shown, arises = occasion.choices[habit.name], occasion.arises[habit.name]
             steps += habit.shape.steps(habit.name, is_shown, arises, rng)
         steps.append({"action": "finish", "error": "timed out" if rng.random() < 0.1 else None})
+        own = (habit.name for habit in self.habits if habit.shape is FOR_SOME_TASKS)
+        words = [name for name in own if occasion.arises[name]]
         return {
             "id": f"run-{occasion.number}",
             "topic": self.topic,
             "time": (_START + timedelta(minutes=occasion.number)).isoformat(),
             "agent": f"agent-{occasion.agent}",
-            "task": f"Handle case {occasion.task}",
+            "task": ", ".join([f"Handle case {occasion.task}", *words]),
             "context": occasion.context,
             "steps": steps,
             "outcome": outcome if self._has_scores else {"success": success},

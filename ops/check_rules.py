@@ -25,21 +25,23 @@ def retest(
     models: Sequence[Memory], records: Iterable[ValidRecord], directions: Directions = UNSET
 ) -> Iterator[Retest]:
     """Deduplicate the records and join their outcomes as `learn` would, then test each rule."""
-    by_stream: defaultdict[StreamKey, list[Memory]] = defaultdict(list)
+    by_streams: defaultdict[tuple[StreamKey, ...], list[Memory]] = defaultdict(list)
     for model in models:
-        by_stream[model.stream].append(model)
+        topics = model.served_topics
+        by_streams[tuple(model.stream._replace(topic=topic) for topic in topics)].append(model)
+    wanted_keys = {key for keys in by_streams for key in keys}
     now, counters = datetime.now(UTC), Counters()
     with closing(scratch_database()) as connection:
         state = SqliteState(connection)
-        seen = {key: Deduplicator(state, f"seen/{key.id}", _DEDUP_CAPACITY) for key in by_stream}
-        wanted = (record._replace(images=()) for record in records if record.key in by_stream)
+        seen = {key: Deduplicator(state, f"seen/{key.id}", _DEDUP_CAPACITY) for key in wanted_keys}
+        wanted = (record._replace(images=()) for record in records if record.key in wanted_keys)
         for chunk in in_chunks(wanted, lambda record: len(record.json), _CHUNK_BYTES):
             for batch in pack((record.key, record.row(now)) for record in chunk):
                 rows = seen[batch.key].new_rows(batch.rows, counters)
                 OutcomeJoin(state, batch.key, counters).add(rows, seen[batch.key].has_seen, now)
                 seen[batch.key].remember(rows)
-        for key, stream_models in by_stream.items():
+        for key in wanted_keys:
             OutcomeJoin(state, key, counters).correct()
-            yield from retest_rules(
-                stream_models, [row for _, row in EpisodeStore(state, key).read()], directions
-            )
+        for keys, own in by_streams.items():
+            kept = (row for key in keys for _, row in EpisodeStore(state, key).read())
+            yield from retest_rules(own, kept, directions)

@@ -17,6 +17,7 @@ from hardwon.ops.subgoals import subgoals_from
 from hardwon.recall.api_keys import Keys
 from hardwon.recall.client.async_client import AsyncClient
 from hardwon.recall.client.calls import Call
+from hardwon.recall.guard import Guard
 from hardwon.recall.http.app import make_app
 from hardwon.recall.http.auth_and_limits import Rules
 from hardwon.recall.http.dns_rebinding import is_loopback
@@ -47,6 +48,7 @@ def application(
         settings.holdout,
         counters,
         ImageSearch(settings.vision_model),
+        Guard(projection, settings.holdout),
     )
     rules = Rules(keys, keyless, settings.api_requests_per_second)
     with ExitStack() as stack:

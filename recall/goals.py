@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from hardwon.recall.query import Query
-from hardwon.recall.ranking import by_confidence
-from hardwon.schemas.memory import Memory
+from hardwon.recall.ranking import by_gain
+from hardwon.schemas.memory import RULE_KINDS, Memory
 from hardwon.schemas.predicates import OrderPredicate, ResultPredicate, StepPredicate
 from hardwon.sinks.payload import memory_of
 from hardwon.sinks.qdrant.base import Payload, Points, take
@@ -19,14 +19,14 @@ def prerequisites(points: Points, query: Query, found: Sequence[Payload]) -> lis
     seeds = list(found[:_MAX_SEEDS])
     needs, seen = {seed["id"]: seed for seed in seeds}, set[str]()
     actions = [action for seed in seeds for action in _actions_in(memory_of(seed))]
-    scope = query.scope(["model", "counterpoint"])
+    scope = query.scope([*RULE_KINDS, "counterpoint"])
     for _ in range(_MAX_DEPTH):
         if not (actions := [action for action in dict.fromkeys(actions) if action not in seen]):
             break
         seen.update(actions)
         where = {**scope, "concepts": [f"tool:{action}" for action in actions]}
         next_actions: list[str] = []
-        for hit in by_confidence(take(points, where, _MAX_HITS)):
+        for hit in by_gain(take(points, where, _MAX_HITS)):
             memory = memory_of(hit)
             if query.situation.admits(memory.rule) and (action := _advised_action(memory, actions)):
                 needs.setdefault(hit["id"], hit | {"needed_for": action})
@@ -34,7 +34,7 @@ def prerequisites(points: Points, query: Query, found: Sequence[Payload]) -> lis
         actions = next_actions
     links = [id for hit in needs.values() for id in hit["linked"] if id not in needs]
     linked = take(points, {**scope, "id": links}, _MAX_HITS) if links else []
-    return [*needs.values(), *by_confidence(linked)]
+    return [*needs.values(), *by_gain(linked)]
 
 
 def _actions_in(memory: Memory) -> Iterator[str]:
@@ -55,4 +55,5 @@ def _advised_action(memory: Memory, actions: Sequence[str]) -> str | None:
     if rule is None:
         return None
     event = rule.behaviour.after if isinstance(rule.behaviour, OrderPredicate) else rule.treatment
-    return event.action if event and event.action in actions else None
+    action = getattr(event or rule.behaviour, "action", None)
+    return action if action in actions else None

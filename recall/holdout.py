@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from hardwon.recall.filters import Times
 from hardwon.recall.query import Query
 from hardwon.recall.search import is_counterpoint_to
-from hardwon.schemas.memory import Memory, Observed, Provenance, Skill
+from hardwon.schemas.memory import RULE_KINDS, Memory, Observed, Provenance, Skill
+from hardwon.schemas.moment_predicates import MendPredicate, MomentPredicate
 from hardwon.schemas.predicates import (
     CustomPredicate,
     ErrorPredicate,
@@ -23,13 +24,14 @@ from hardwon.schemas.predicates import (
 )
 from hardwon.schemas.rule import Rule
 from hardwon.sinks.embeddings import Embedder
-from hardwon.sinks.payload import advice_of, memory_of, searchable_text, topic_key
+from hardwon.sinks.payload import memory_of, searchable_text, topic_key
 from hardwon.sinks.projection import Projection
 from hardwon.sinks.qdrant.base import Points, take
 
 _MAX_HITS = 500
 _FIELDS_KEPT_WHEN_WITHHELD = (
-    *("id", "version", "kind", "status", "tenant", "team", "visibility", "topic", "group"),
+    *("id", "version", "kind", "status", "tenant", "team", "visibility", "topic", "topics"),
+    "group",
     *("valid_from", "valid_to", "recorded_at"),
 )
 _MIN_WORD_OVERLAP = 0.5
@@ -53,7 +55,7 @@ def hold_out(
     drawn = {
         id: Advice(memory, store.embedder)
         for id, memory in rules.items()
-        if memory.rule and random.Random(f"{seed}\n{choice_key(memory.rule)}").random() < share
+        if _is_drawn(memory, seed, share)
     }
     leaks = [m for m in found if any(advice.is_given_by(m) for advice in drawn.values())]
     hidden = {memory.id for memory in leaks}
@@ -71,6 +73,33 @@ def hold_out(
     return served
 
 
+def hold_out_flags(
+    broken: list[Memory],
+    lessons: Sequence[Memory],
+    embedder: Embedder,
+    share: float,
+    episode: str | None,
+) -> tuple[list[Memory], list[Memory]]:
+    """Divide the lessons that a move breaks into the served and the withheld, as recall would.
+
+    One that gives the advice of any other withheld lesson of the topic is in neither.
+    """
+    if not (share and broken):
+        return broken, []
+    seed = episode or uuid.uuid4().hex
+    concepts = {concept for memory in broken for concept in memory.concepts}
+    related = (lesson for lesson in lessons if concepts.intersection(lesson.concepts))
+    drawn = {m.id: Advice(m, embedder) for m in related if _is_drawn(m, seed, share)}
+    served = [m for m in broken if not any(advice.is_given_by(m) for advice in drawn.values())]
+    return [m for m in served if m.id not in drawn], [m for m in broken if m.id in drawn]
+
+
+def _is_drawn(memory: Memory, seed: str, share: float) -> bool:
+    return bool(
+        memory.rule and random.Random(f"{seed}\n{choice_key(memory.rule)}").random() < share
+    )
+
+
 def _related_rules(points: Points, query: Query, found: Sequence[Memory]) -> Iterator[Memory]:
     """Yield the active rules that share a topic, a concept or a link with what was found."""
     lessons = [memory for memory in found if not memory.matter]
@@ -78,11 +107,11 @@ def _related_rules(points: Points, query: Query, found: Sequence[Memory]) -> Ite
     concepts = {c for memory in lessons for c in memory.concepts}
     concepts |= {f"tool:{step.action}" for step in steps}
     related = {
-        "shelf": {topic_key(memory.topic) for memory in lessons},
+        "shelf": {topic_key(topic) for m in lessons for topic in m.served_topics},
         "concepts": concepts,
         "id": {link.to for memory in found for link in memory.links},
     }
-    scope = replace(query, times=Times(), min_grade="observed").scope(["model"])
+    scope = replace(query, times=Times(), min_grade="observed").scope(RULE_KINDS)
     for field, values in related.items():
         hits = take(points, {**scope, field: sorted(values)}, _MAX_HITS) if values else []
         yield from (m for m in map(memory_of, hits) if query.situation.admits(m.rule))
@@ -117,9 +146,11 @@ class Advice:
         self._memory, self._rule, self._embedder = memory, memory.rule, embedder
         self._concerns, self._instead = _concerns(memory.rule), _instead(memory)
         self._phrases = [text for p in (*self._concerns, *self._instead) for text in _phrases(p)]
-        if isinstance(memory.rule.behaviour, CustomPredicate):
+        if isinstance(memory.rule.behaviour, MomentPredicate):
+            self._phrases = [memory.advice or ""]
+        elif isinstance(memory.rule.behaviour, CustomPredicate):
             # Only its detector can evaluate it, so its statement and its concepts stand in for it.
-            self._phrases = [advice_of(memory), *(c.partition(":")[2] for c in memory.concepts)]
+            self._phrases = [memory.advice or "", *(c.partition(":")[2] for c in memory.concepts)]
 
     def is_given_by(self, other: Memory) -> bool:
         if other.fact or other.decision:
@@ -175,7 +206,7 @@ class Advice:
         calls, rule = list(_calls_in(skill)), self._rule
         if self._is_shown_in(calls):
             return True
-        if isinstance(rule.behaviour, CustomPredicate):
+        if isinstance(rule.behaviour, CustomPredicate | MomentPredicate):
             return self._shares_stream(other)
         if isinstance(rule.behaviour, TextPredicate):
             return self.is_named_in(other.statement)
@@ -186,7 +217,7 @@ class Advice:
         return rule.effect == "hurts" and treatment is not None
 
     def _is_shown_in(self, calls: Sequence[_Call]) -> bool:
-        if isinstance(self._rule.behaviour, CustomPredicate):
+        if isinstance(self._rule.behaviour, CustomPredicate | MomentPredicate):
             return any(f"tool:{call.action}" in self._memory.concepts for call in calls)
         return all(_occurs_in(own, calls) for own in self._concerns) or any(
             _occurs_in(own, calls) for own in self._instead
@@ -194,7 +225,8 @@ class Advice:
 
     def _shares_stream(self, other: Memory) -> bool:
         own = self._memory
-        return own.topic == other.topic and (own.group == other.group or other.episode is not None)
+        is_its_topic = not set(own.served_topics).isdisjoint(other.served_topics)
+        return is_its_topic and (own.group == other.group or other.episode is not None)
 
     def _is_linked_with(self, other: Memory) -> bool:
         pairs = (self._memory, other), (other, self._memory)
@@ -223,6 +255,8 @@ def _choice(concern: Predicate) -> str:
         return repr((concern.action, (concern.contains or "").lower() or concern.arg))
     if isinstance(concern, RegionPredicate):
         return repr(concern.label or concern.concept)
+    if isinstance(concern, MomentPredicate):
+        return repr(concern.mistake)
     return concern.model_dump_json()
 
 
@@ -262,6 +296,9 @@ def _is_word_subset(one: str | None, other: str | None) -> bool:
 
 def _are_alternatives(one: Rule, other: Rule) -> bool:
     """Match two rules on the first step, or on one error. Ruling one out points to the other."""
+    for mend, remedy in ((one.behaviour, other.anchor), (other.behaviour, one.anchor)):
+        if isinstance(mend, MendPredicate) and isinstance(remedy, ErrorPredicate):
+            return mend.action == remedy.action and (remedy.contains or "") in mend.error
     if isinstance(one.anchor, ErrorPredicate):
         return one.anchor == other.anchor
     return all(isinstance(r.behaviour, StepPredicate) and r.behaviour.first for r in (one, other))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hardwon.recall.query import Query
-from hardwon.recall.ranking import by_confidence
+from hardwon.recall.ranking import by_gain
 from hardwon.schemas.images import Example, image_id
 from hardwon.schemas.memory import Memory
 from hardwon.sinks.payload import is_visual_concept, latest_id, memory_of, topic_key
@@ -129,7 +129,7 @@ def _similar_lessons(points: Points, query: Query, similar: _SimilarImages) -> l
     hits = take(points, {**scope, "owner": sorted(closest)}, _MAX_HITS) if closest else []
     if query.topic:
         hits += take(points, {**scope, "shelf": [topic_key(query.topic)]}, _MAX_HITS)
-    return by_confidence({hit["id"]: hit for hit in hits}.values())
+    return by_gain({hit["id"]: hit for hit in hits}.values())
 
 
 def _targets(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from statistics import median
 
 from hardwon.schemas.counters import Counters
-from hardwon.schemas.memory import LESSON_KINDS, Evidence, Memory, experience_id
+from hardwon.schemas.memory import LESSON_KINDS, RULE_KINDS, Evidence, Memory, experience_id
 from hardwon.schemas.rule import SUCCESS
 from hardwon.sinks.payload import LATEST, current_at, latest_id, memory_of
 from hardwon.sinks.qdrant.base import Collection, Points, take
@@ -22,7 +22,7 @@ def take_stock(collection: Collection, counters: Counters) -> None:
         counters.set("memories", {k: points.count({**current, "kind": [k]}) for k in LESSON_KINDS})
         counters.set("candidates", points.count({"record": [LATEST], "status": ["candidate"]}))
         # Points are ordered by a hash, so the first ones are a random sample.
-        sample = take(points, {**current, "kind": ["model", "skill"]}, _SAMPLE_SIZE)
+        sample = take(points, {**current, "kind": [*RULE_KINDS, "skill"]}, _SAMPLE_SIZE)
         lessons = list(map(memory_of, sample))
         traced = [_is_traceable(points, lesson) for lesson in lessons[:_PROVENANCE_SAMPLE_SIZE]]
     counters.set("provenance", sum(traced) / len(traced) if traced else None)

@@ -78,7 +78,7 @@ class Ranker:
         # A task rarely shares the words of the lessons that were learned on it.
         task = next(iter([*(s for s in seeds if s["kind"] == "skill"), *self.experiences]), None)
         same_stream = self._take({**self._lessons, "stream": [task["stream"]]}) if task else []
-        general = (hit for hit in by_confidence([*linked, *same_stream]) if hit["kind"] != "skill")
+        general = (hit for hit in by_gain([*linked, *same_stream]) if hit["kind"] != "skill")
         general = (hit for hit in general if not is_visual_concept(hit))
         return list({hit["id"]: hit for hit in (*named, *general)}.values())
 
@@ -126,8 +126,9 @@ class Ranker:
         return list(filter(self.text.is_relevant, hits))
 
 
-def by_confidence(hits: Iterable[Payload]) -> list[Payload]:
-    return sorted(hits, key=lambda hit: (-hit["sureness"], hit["id"]))
+def by_gain(hits: Iterable[Payload]) -> list[Payload]:
+    """A payload of format 1 has no gain, and is ranked by how sure its effect is."""
+    return sorted(hits, key=lambda hit: (-hit.get("gain", 0), -hit["sureness"], hit["id"]))
 
 
 def _fuse(rankings: Sequence[tuple[float, Sequence[Payload]]]) -> list[Payload]:

@@ -1,4 +1,4 @@
-"""Serves a caller's recalls and review decisions, for the HTTP API. Every method may block."""
+"""Serves a caller's recalls, guard checks and review decisions. Every method may block."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,15 +9,25 @@ from typing import Protocol
 from hardwon.recall import browse, prompt_block, search
 from hardwon.recall.access_control import Audience
 from hardwon.recall.filters import Situation, Times
+from hardwon.recall.guard import Guard
 from hardwon.recall.holdout import hold_out
 from hardwon.recall.image_search import ImageSearch
 from hardwon.recall.query import Query
 from hardwon.schemas.access import Caller, Pin
-from hardwon.schemas.api import Recalled, RecallRequest, ReviewResult, version_in
+from hardwon.schemas.api import (
+    Guarded,
+    GuardRequest,
+    Recalled,
+    RecallRequest,
+    ReviewResult,
+    version_in,
+)
 from hardwon.schemas.counters import Counters
+from hardwon.schemas.episode import Step
 from hardwon.schemas.errors import BadRecordError, UsageError
 from hardwon.schemas.memory import Memory
 from hardwon.schemas.messages import ReviewAction, ReviewDecision
+from hardwon.schemas.normalized import NormalizedEpisode, NormalizedStep
 from hardwon.sinks.projection import Projection
 from hardwon.sinks.qdrant.base import Payload
 
@@ -48,6 +58,7 @@ class Service:
     holdout: float
     counters: Counters
     image_search: ImageSearch
+    the_guard: Guard
 
     def recall(self, caller: Caller, request: RecallRequest) -> Recalled:
         _check_sizes(request)
@@ -78,6 +89,26 @@ class Service:
             withheld_memories=[memory.reference for memory in memories if memory.withheld],
         )
 
+    def guard(self, caller: Caller, request: GuardRequest) -> Guarded:
+        began, planned = time.perf_counter(), _normalized(request.step) if request.step else None
+        run = NormalizedEpisode(
+            id=request.episode,
+            topic=request.topic,
+            agent=request.agent,
+            task=request.task,
+            task_id=request.task_id,
+            context=request.context,
+            steps=[*map(_normalized, request.steps)],
+        )
+        guarded = self.the_guard.check(audience_of(caller), run, planned)
+        self.counters.time("guard", time.perf_counter() - began)
+        self.counters.add("guards", label="flagged" if guarded.flags else "clear")
+        for flag in guarded.flags:
+            self.counters.add("flags", label="both" if flag.predicts[1:] else flag.predicts[0])
+        if guarded.withheld_memories:
+            self.counters.add("flags", len(guarded.withheld_memories), label="withheld")
+        return guarded
+
     def review(
         self, caller: Caller, reference: str, action: ReviewAction, reason: str
     ) -> ReviewResult:
@@ -96,6 +127,10 @@ class Service:
             return self.image_search.hits_for(self.projection.collection, query, read_image(uri))
         except (BadRecordError, UsageError) as error:
             raise BadRecordError(f"image: {error}") from None
+
+
+def _normalized(step: Step) -> NormalizedStep:
+    return NormalizedStep(step.action, step.args, step.result, step.error, step.actor)
 
 
 def _check_sizes(request: RecallRequest) -> None:

@@ -3,11 +3,22 @@
 import re
 from collections.abc import Iterator
 
+from hardwon.consolidators.detectors.base import detector_of
+from hardwon.consolidators.features.error_templates import fits
+from hardwon.consolidators.features.moment import Moment
 from hardwon.recall.query import Query
-from hardwon.recall.ranking import by_confidence
+from hardwon.recall.ranking import by_gain
 from hardwon.schemas.api import MAX_QUERY_LENGTH
 from hardwon.schemas.episode import Step
-from hardwon.schemas.memory import Kind, Memory
+from hardwon.schemas.memory import RULE_KINDS, Kind, Memory
+from hardwon.schemas.moment_predicates import (
+    LoopPredicate,
+    MendPredicate,
+    OriginPredicate,
+    PreconditionPredicate,
+    ShapePredicate,
+)
+from hardwon.schemas.normalized import NormalizedEpisode, NormalizedStep
 from hardwon.schemas.predicates import (
     CustomPredicate,
     ErrorPredicate,
@@ -23,7 +34,7 @@ from hardwon.sinks.tokenizer import as_name, names_in
 
 _MAX_HITS = 200
 _MAX_DECISIONS = 3
-_RULE_KINDS: list[Kind] = ["model", "counterpoint"]
+_RULE_KINDS: list[Kind] = [*RULE_KINDS, "counterpoint"]
 _VARYING = re.compile(r"\d+|\W+")
 
 
@@ -31,7 +42,7 @@ def before_step(points: Points, embedder: Embedder, query: Query, step: Step) ->
     """Yield the decisions on what the step names, then the rules on it, most urgent first."""
     yield from _decisions_on(points, embedder, query, step)[:_MAX_DECISIONS]
     where = {**query.scope(_RULE_KINDS), "concepts": [f"tool:{step.action}"]}
-    hits = by_confidence(take(points, where, _MAX_HITS))
+    hits = by_gain(take(points, where, _MAX_HITS))
     urgency = {hit["id"]: _urgency(memory_of(hit), step) for hit in hits}
     yield from sorted((hit for hit in hits if urgency[hit["id"]]), key=lambda h: -urgency[h["id"]])
 
@@ -41,7 +52,7 @@ def after_error(points: Points, embedder: Embedder, query: Query, error: str) ->
     keywords = embedder.keywords(error, is_query=True)
     where = query.scope(_RULE_KINDS)
     found = points.search(keywords, where, _MAX_HITS // 4) if keywords else []
-    hits = by_confidence(hit for hit, _ in found)
+    hits = by_gain(hit for hit, _ in found)
     action = query.step.action if query.step else None
     normalized = _normalize_error(error)
     scores = {hit["id"]: _usefulness(memory_of(hit), normalized, action) for hit in hits}
@@ -70,6 +81,11 @@ def _urgency(memory: Memory, step: Step) -> int:
         return 0
     if _must_come_first(rule, step):
         return 2
+    if isinstance(rule.behaviour, ShapePredicate):
+        call = Moment.after(NormalizedEpisode(), NormalizedStep(step.action, step.args))
+        return 3 * detector_of(rule.behaviour).shows_at(rule.behaviour, call)
+    if isinstance(rule.behaviour, OriginPredicate | PreconditionPredicate):
+        return int(rule.behaviour.action == step.action)  # Only the guard knows the run so far.
     if isinstance(rule.behaviour, CustomPredicate):
         return 1  # Only its detector can evaluate it, but its concepts name this tool.
     treatment = rule.treatment
@@ -105,7 +121,11 @@ def _usefulness(memory: Memory, error: str, action: str | None) -> int:
         )
 
     rule, pitfall = memory.rule, memory.pitfall
-    if pitfall and pitfall.error and _overlaps(_normalize_error(pitfall.error), error):
+    if rule and isinstance(mend := rule.behaviour, MendPredicate | LoopPredicate):
+        if not (mend.error and action in (None, mend.action) and fits(mend.error, error)):
+            return 0
+        return 3 if rule.effect == "helps" else 2
+    if pitfall and pitfall.error and _overlaps(pitfall.error, error):
         return 3 if pitfall.instead else 2
     if rule and matches_error(rule.anchor):
         return 3 if rule.effect == "helps" else 2
@@ -114,7 +134,8 @@ def _usefulness(memory: Memory, error: str, action: str | None) -> int:
 
 def _overlaps(known: str, error: str) -> bool:
     """Either error may contain the other, since both may have been truncated."""
-    return known in error or (len(error.split()) > 2 and error in known)
+    plain = _normalize_error(known)
+    return fits(known, error) or (len(error.split()) > 2 and error in plain)
 
 
 def _normalize_error(error: str) -> str:

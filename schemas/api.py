@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hardwon.schemas.episode import Episode, Name, Step, Time
 from hardwon.schemas.errors import BadRecordError
-from hardwon.schemas.memory import Gap, Grade, Marker, Memory
+from hardwon.schemas.memory import Gap, Grade, Marker, Memory, Prediction
 
 MAX_QUERY_LENGTH = 10_000
 
@@ -50,6 +50,38 @@ class Recalled(BaseModel):
     )
     used_memories: list[str] = Field(description="Copy this into the episode that you report.")
     withheld_memories: list[str] = Field(description="Copy this into the episode that you report.")
+
+
+class GuardRequest(_Request):
+    """A run so far, with the fields that its episode will have, and the agent's next move."""
+
+    topic: Name | None = Field(None, description="The run's topic, if its episode will have one.")
+    task: str | None = None
+    task_id: Name | None = None
+    agent: Name | None = None
+    context: dict[str, Any] = Field({}, description="What the agent knew before it acted.")
+    steps: list[Step] = Field([], description="The steps so far, with their results and errors.")
+    step: Step | None = Field(None, description="The planned step. Leave it out to finish.")
+    episode: Name | None = Field(
+        None, description="The episode's id. All calls with one id withhold the same lessons."
+    )
+
+
+class Flag(BaseModel):
+    """One lesson that a move would break."""
+
+    step: int | None = Field(description="The planned step's place from 0, or null at finishing.")
+    memory: str = Field(description="The lesson, as `id@version`.")
+    advice: str
+    predicts: list[Prediction] = Field(description="Whether the step fails, the run, or both.")
+
+
+class Guarded(BaseModel):
+    """What the guard has against a move, the weightiest first. The agent may go on all the same."""
+
+    flags: list[Flag]
+    used_memories: list[str] = Field(description="Add this to the episode that you report.")
+    withheld_memories: list[str] = Field(description="Add this to the episode that you report.")
 
 
 class Page(BaseModel):

@@ -188,9 +188,9 @@ class Episode(Addressed):
     decisions: list[Decision] = Field(default_factory=list)
     attachments: list[Attachment] = Field(default_factory=list)
     used_memories: list[str] = Field(default_factory=list)
-    """The memories that recall served, as `id` or `id@version`."""
+    """The memories that recall or the guard served, as `id` or `id@version`."""
     withheld_memories: list[str] = Field(default_factory=list)
-    """The memories that recall held out at random, in the same form."""
+    """The memories that either held out at random, in the same form."""
 
     @model_validator(mode="after")
     def _check_content(self) -> Self:

@@ -21,7 +21,6 @@ from hardwon.schemas.state import (
     Watch,
 )
 
-
 Members = dict[str, list[str]]
 """For each topic of a pool, the `lesson_id` of each lesson that it has learned by itself."""
 
@@ -66,7 +65,7 @@ class Job(BaseModel):
     @property
     def usual_seconds(self) -> float:
         """Several times what a job of its size takes."""
-        return 1 + len(self.rows) / 1_000 + sum(map(len, self.rows)) / 4e6 + self._images
+        return 1 + len(self.rows) / 500 + sum(map(len, self.rows)) / 4e6 + self._images
 
     @property
     def time_limit(self) -> float:

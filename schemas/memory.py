@@ -40,7 +40,9 @@ LESSON_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind n
 RULE_KINDS: tuple[Kind, ...] = ("model", "warning")
 """The kinds that can have a `rule`."""
 
-_UP_TO_THE_FIGURES = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL)
+_UP_TO_THE_FIGURES = re.compile(
+    r'(?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL
+)
 
 FROM_A_SERVER = "from a server"
 """The client's validation context. It accepts kinds that only a later release knows."""
@@ -344,8 +346,9 @@ class Memory(Stored):
     def stream(self) -> StreamKey:
         return StreamKey(self.tenant, self.team, self.topic if self.topics is None else POOL)
 
-    def is_for(self, topic: str | None) -> bool:
-        return topic == self.topic if self.topics is None else topic in self.topics
+    @property
+    def served_topics(self) -> list[str | None]:
+        return [self.topic] if self.topics is None else [*self.topics]
 
     @property
     def reference(self) -> str:

@@ -41,6 +41,8 @@ Count = Literal[
     "llm_prompt_tokens",
     "llm_reply_tokens",
     "recalls",
+    "guards",
+    "flags",
 ]
 """The key of a counter in `COUNTERS`."""
 Gauge = Literal[
@@ -57,7 +59,7 @@ Gauge = Literal[
     "llm_budget",
     "llm_waiting",
 ]
-Timing = Literal["job", "freshness", "recall"]
+Timing = Literal["job", "freshness", "recall", "guard"]
 Section = Literal["Flow", "Quality", "Cost and reads"]
 
 
@@ -129,6 +131,8 @@ COUNTERS: dict[Count, Metric] = {
     "llm_prompt_tokens": _cost("llm_prompt_tokens_total", "Tokens sent to the LLM."),
     "llm_reply_tokens": _cost("llm_reply_tokens_total", "Tokens received from the LLM."),
     "recalls": _cost("recalls_total", "Recalls that a server answered.", "result"),
+    "guards": _cost("guard_checks_total", "Moves that a server's guard checked.", "result"),
+    "flags": _cost("guard_flags_total", "Flags that a server's guard gave or held out.", "what"),
 }
 GAUGES: dict[Gauge, Metric] = {
     "lag": _flow("lag_records", "Kafka records waiting to be processed.", "role"),
@@ -156,6 +160,7 @@ TIMINGS: dict[Timing, Metric] = {
         "episode_to_memory_seconds", "Time from an episode's arrival to its memory in Qdrant."
     ),
     "recall": _cost("recall_seconds", "Duration of a recall on a server."),
+    "guard": _cost("guard_seconds", "Duration of a guard's check on a server."),
 }
 BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 120, 300, 900, 1_800, 3_600)
 """The upper bounds of every histogram's buckets, in seconds."""

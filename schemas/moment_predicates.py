@@ -93,7 +93,8 @@ class ShapePredicate(MomentPredicate):
     @property
     def mistake(self) -> tuple[object, ...]:
         form = self.form if self.how in ("mark", "no_mark", "command") else None
-        return *super().mistake, self.how.removeprefix("other_"), form
+        how = "length" if self.over else self.how.removeprefix("other_")
+        return *super().mistake, how, form
 
 
 class MendPredicate(MomentPredicate):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from hardwon.schemas.memory import NOT_YET, Evidence, Kind, LedgerEntry, Marker, Memory
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.predicates import CustomPredicate, as_text, leaves
 from hardwon.schemas.stored import FORMAT_VERSION
 from hardwon.sinks.qdrant.base import Filter, Payload, Point, Range
@@ -89,14 +90,14 @@ def latest_payload(entry: LedgerEntry) -> Payload:
         "record": LATEST,
         "kind": memory.kind,
         "status": memory.status,
-        "topic": memory.topic,
+        "topic": memory.topic if memory.topics is None else memory.topics,
         "grade": memory.evidence.grade,
         "statement": memory.statement,
         "stream": entry.owner + (f"/{memory.group}" if memory.group else ""),
         "owner": entry.owner,
         "shows": _images_in(memory),
         "seen_by": memory.picture.sight.model if memory.picture and memory.picture.sight else None,
-        "shelf": ALL_TOPICS if memory.matter else topic_key(memory.topic),
+        "shelf": ALL_TOPICS if memory.matter else _topic_keys(memory),
         "rack": scope_key(memory.tenant, memory.team, memory.kind) if is_served else None,
         "matter": memory.matter,
         "subject": memory.subject,
@@ -105,6 +106,7 @@ def latest_payload(entry: LedgerEntry) -> Payload:
         "names": names_of(memory),
         "concepts": memory.concepts,
         "linked": [link.to for link in memory.links if link.type != "supersedes"],
+        "gain": memory.gain or 0.0,
         "sureness": memory.evidence.sureness if isinstance(memory.evidence, Evidence) else 0.0,
         "current_from": start if memory.doubt == NOT_YET else _DISTANT_PAST,
         "current_until": end if is_served else _DISTANT_PAST,
@@ -136,6 +138,10 @@ def memory_of(payload: Payload) -> Memory:
     return Memory.model_validate_json(payload["json"])
 
 
+def _topic_keys(memory: Memory) -> str | list[str]:
+    return topic_key(memory.topic) if memory.topics is None else [*map(topic_key, memory.topics)]
+
+
 def _images_in(memory: Memory) -> list[str]:
     uris = [attachment.uri for attachment in memory.episode.attachments] if memory.episode else []
     uris += [example.uri for example in memory.examples or []]
@@ -159,11 +165,6 @@ def _common_fields(entry: LedgerEntry) -> Payload:
 def searchable_text(memory: Memory) -> str:
     """Return the text to embed. A rule's statement is mostly words that all rules share."""
     return _text_of(memory)[:_MAX_TEXT_LENGTH]
-
-
-def advice_of(memory: Memory) -> str:
-    """Return a lesson's statement without the figures that follow its last colon."""
-    return memory.statement.rpartition(": ")[0] or memory.statement
 
 
 def names_of(memory: Memory) -> list[str]:
@@ -196,11 +197,12 @@ def _text_of(memory: Memory) -> str:
         predicates = [rule.behaviour, *rule.when, *rule.unless]
         parts = [*predicates, *filter(None, [memory.pitfall])]
         terms = [term for part in parts for term in _terms(part.model_dump())]
-        if any(isinstance(leaf, CustomPredicate) for p in predicates for leaf in leaves(p)):
-            terms = [advice_of(memory), *(c.partition(":")[2] for c in memory.concepts)]
+        opaque = CustomPredicate | MomentPredicate
+        if any(isinstance(leaf, opaque) for p in predicates for leaf in leaves(p)):
+            terms = [memory.advice or "", *(c.partition(":")[2] for c in memory.concepts)]
         return f"{memory.topic or memory.group or ''}: {', '.join(dict.fromkeys(terms))}"
     if memory.kind == "model":
-        return memory.statement.rpartition(": ")[0]
+        return memory.advice or memory.statement
     return (memory.episode and (memory.episode.task or memory.episode.text)) or memory.statement
 
 

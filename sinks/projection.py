@@ -49,6 +49,8 @@ class Projection:
     def __init__(self, collection: Collection, embedder: Embedder) -> None:
         self.collection = collection
         self.embedder = embedder
+        self.writes = 0
+        """How often this process has written to it, which tells a cache that it is stale."""
         self._is_draft = False
         self._refused_until = 0.0
 
@@ -79,6 +81,7 @@ class Projection:
             identity = self._identity_in(points)
             ready = ready if embedder is self.embedder else self._points(entries)
             points.upsert([*_purge_flag(entries), *ready])
+        self.writes += 1
         if may_purge and _purge_flag(entries):
             self.purge_if_owed()
         return identity
@@ -99,6 +102,7 @@ class Projection:
                     [*flag, *(ready if _position_at(points, checkpoint) < position else [])]
                 )
                 points.upsert([Point(checkpoint, position, {"record": "position"})])
+            self.writes += 1
             written, has_erased = written + len(entries), has_erased or bool(flag)
             if counters:
                 counters.note_projected(entries)
@@ -177,6 +181,8 @@ class Projection:
         text = payload["text"]
         if record.episode and (record.episode.facts or record.episode.decisions):
             return point  # A search would serve facts that have since been replaced.
+        if record.episode and record.stream.is_a_pool:
+            return point  # Its own topic's examples are the ones to find.
         point = replace(point, sparse=self.embedder.keywords(text))
         if record.kind == "experience":
             return point

@@ -120,8 +120,12 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
                 yield LoopPredicate(how=how, action=action, error=error)
 
     def targets(self, predicate: LoopPredicate) -> tuple[str, ...]:
-        """Tools differ in how often they fail, so steps are compared only within one."""
-        return super().targets(predicate) if predicate.action else ("outcome",)
+        """Tools differ in how often they fail, so steps are compared only within one.
+
+        A test that failed is rightly run again after a change, though it fails more than most.
+        """
+        is_of_steps = predicate.action and predicate.how != "failed"
+        return super().targets(predicate) if is_of_steps else ("outcome",)
 
     def pattern(self, predicate: LoopPredicate) -> Pattern:
         name = _OCCASIONS.get(predicate.how, _AGAIN)

@@ -58,7 +58,9 @@ class OrderDetector(Detector[OrderPredicate]):
 
     def find_steps(self, predicate: OrderPredicate, runs: EpisodeTable) -> Positions:
         rows, steps = runs.steps_where(predicate.after), runs.steps
-        later: Positions = rows[steps.position[rows] > runs.first(predicate.before)[steps.run[rows]]]
+        later: Positions = rows[
+            steps.position[rows] > runs.first(predicate.before)[steps.run[rows]]
+        ]
         return later
 
     def holds_before(self, predicate: OrderPredicate, moment: Moment) -> bool:

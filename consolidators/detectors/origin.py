@@ -6,13 +6,14 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.moment import Feature, Moment, has_word, texts_in
 from hardwon.consolidators.features.moment_table import Clause, one_of
 from hardwon.consolidators.features.step_table import COMMAND_ARGS, command_line
-from hardwon.consolidators.formatting import code
+from hardwon.consolidators.formatting import code, listed
 from hardwon.schemas.moment_predicates import OriginPredicate
 from hardwon.schemas.rule import Rule
 
@@ -24,6 +25,12 @@ _MAX_NAMES = 6
 # The name after a keyword in capitals, as query languages have them.
 _AFTER_A_KEYWORD = re.compile(r"\b([A-Z]{2,10}) +[`\"']?(?![A-Z]+\b)([^\W\d]\w{2,60})\b(?![.(])")
 _OPERAND = re.compile(r"[a-z]{2,20} +(?:-\S{1,20} +){0,5}[\w./-]{0,200}?([\w.-]{3,60})(?: |$)")
+_SOURCES = {
+    "task": "the task",
+    "result": "an earlier result",
+    "error": "an error's suggestions",
+    "both": "what both the task and an earlier result have",
+}
 
 
 @detector
@@ -31,7 +38,7 @@ class OriginDetector(TrajectoryDetector[OriginPredicate]):
     type = "origin"
 
     def read(self, moment: Moment) -> Iterator[Feature]:
-        for arg, value in islice(moment.args.items(), _MAX_ARGS):
+        for arg, value in islice(moment.args.items(), _MAX_ARGS) if moment.args else ():
             names = _names_in_code(value[:_MAX_CODE_LENGTH], arg) if type(value) is str else ()
             if names:
                 yield ("names", moment.action, arg), all(_is_confirmed(moment, n) for n in names)
@@ -74,19 +81,17 @@ class OriginDetector(TrajectoryDetector[OriginPredicate]):
         return f"when you call {code(predicate.action)}, {advice}"
 
     def better_move(self, predicate: OriginPredicate, runs: EpisodeTable) -> str | None:
-        """Names the source that the other calls mostly had."""
-        looked_up = "look it up first, and copy it from a result"
+        """Names the sources that many of the other calls had."""
         if predicate.how == "unconfirmed":
-            return looked_up
+            return "look it up first, and copy it from a result"
         rows = runs.moments.values(self.read, ("origin", predicate.action, predicate.arg))
-        moves = {
-            "result": looked_up,
-            "task": "copy it from the task",
-            "both": "use one that both the task and an earlier result have",
-            "error": "use one that an error has suggested",
-        }
-        others = [origin for origin in moves if origin != predicate.how and origin in rows]
-        return moves[max(others, key=lambda origin: len(rows[origin]))] if others else None
+        others = {origin: len(rows[origin]) for origin in rows if origin in _SOURCES}
+        others.pop(predicate.how, None)
+        least = (1 - CONFIG.shares.most) * sum(others.values())
+        common = [origin for origin in _SOURCES if others.get(origin, 0) > least]
+        if "both" in common and common[1:]:
+            common.remove("both")
+        return f"take it from {listed([_SOURCES[o] for o in common], 'or')}" if common else None
 
     def concepts(self, predicate: OriginPredicate) -> list[str]:
         return [f"tool:{predicate.action}", f"argument:{predicate.action}.{predicate.arg}"]
@@ -95,7 +100,7 @@ class OriginDetector(TrajectoryDetector[OriginPredicate]):
 def _short_texts(value: Any) -> list[str]:
     """The values that could have been copied. A long text, or a small number, is composed."""
     items = value[:_MAX_ITEMS] if type(value) is list else [value]
-    texts = (str(item).strip().lower() for item in items if type(item) in (str, int))
+    texts = [str(item).strip().lower() for item in items if type(item) in (str, int)]
     return [text for text in texts if _MIN_LENGTH <= len(text) <= _MAX_LENGTH]
 
 
@@ -117,7 +122,9 @@ def _names_in_code(text: str, arg: str) -> tuple[str, ...]:
         return (operand[1].lower(),) if operand else ()
     found = _AFTER_A_KEYWORD.findall(text) if text[:2].isupper() else []
     defined = {name for keyword, name in found if keyword == "AS"}
-    return tuple(dict.fromkeys(name.lower() for _, name in found if name not in defined))[:_MAX_NAMES]
+    return tuple(dict.fromkeys(name.lower() for _, name in found if name not in defined))[
+        :_MAX_NAMES
+    ]
 
 
 def _is_confirmed(moment: Moment, name: str) -> bool:

@@ -35,7 +35,7 @@ class PreconditionDetector(TrajectoryDetector[PreconditionPredicate]):
     type = "precondition"
 
     def read(self, moment: Moment) -> Iterator[Feature]:
-        if not (ids := [value for value in moment.args.values() if _could_be_an_id(value)]):
+        if not (ids := moment.args and [*filter(_could_be_an_id, moment.args.values())]):
             return
         sources = {moment.action}
         for step in moment.earlier[: -_STEPS_READ - 1 : -1]:
@@ -48,7 +48,7 @@ class PreconditionDetector(TrajectoryDetector[PreconditionPredicate]):
 
     def candidates(self, runs: EpisodeTable) -> Iterator[PreconditionPredicate]:
         """One test of a field that has few values, or two such tests."""
-        tests = defaultdict(list)
+        tests = defaultdict[tuple[str, str], list[FieldTest]](list)
         for name, common in runs.moments.common(self.read, "field", MIN_RUNS):
             _, action, source, path = name
             values = len(runs.moments.values(self.read, name))
@@ -122,9 +122,11 @@ def _could_be_a_state(value: Any) -> bool:
 
 def _record(step: NormalizedStep, ids: list[Any]) -> dict[str, Any] | None:
     """The object in a step's result that one of the ids names, or that was asked for by one."""
-    result, was_asked_for = step.result, any(value in ids for value in step.args.values())
+    if type(result := step.result) is str and result[0] not in "{[":
+        return None
+    was_asked_for = any(value in ids for value in step.args.values())
     if type(result) is str:
-        if result[0] not in "{[" or not (was_asked_for or any(str(id) in result for id in ids)):
+        if not (was_asked_for or any(str(id) in result for id in ids)):
             return None
         result = _parsed(result)
     if type(result) is dict:

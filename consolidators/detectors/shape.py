@@ -74,10 +74,12 @@ class ShapeDetector(TrajectoryDetector[ShapePredicate]):
                 yield (how, action, arg), form
 
     def candidates(self, runs: EpisodeTable) -> Iterator[ShapePredicate]:
-        """The length and the marks of a command mostly tell which command it is, so are left out."""
+        """A command's length and marks mostly tell which command it is, so are left out."""
         holds = cache(lambda action, arg: holds_commands(runs.steps.args[action, arg]))
         for one in self._common_shapes(runs):
-            is_of_text = one.how in ("words", "no_mark") or (one.how == "mark" and one.form != _PROSE)
+            is_of_text = one.how in ("words", "no_mark") or (
+                one.how == "mark" and one.form != _PROSE
+            )
             if not (is_of_text and holds(one.action, one.arg)):
                 yield one
 
@@ -216,10 +218,9 @@ def _format_of(text: str) -> str:
     """For a date, a code or an amount, its pattern: a # for each digit, and "abc" for a word."""
     if not text.strip():
         return "empty text"
-    if len(text) > _MAX_FORMATTED_LENGTH or 4 * sum(map(str.isdigit, text)) < len(text):
+    is_numeric = len(text) <= min(_MAX_FORMATTED_LENGTH, 4 * sum(map(str.isdigit, text)))
+    if not is_numeric or _RANDOM_CODE.search(text):
         return "text"
-    if _RANDOM_CODE.search(text):
-        return "a code"
     return re.sub(r"\d", "#", _LETTERS.sub("abc", text))
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import Detector, Family, detector_of, hypotheses_of
+from hardwon.consolidators.detectors.base import DETECTORS, Detector, Family, detector_of, hypotheses_of
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.moment import Feature, Moment
 from hardwon.consolidators.features.moment_table import Clause
@@ -67,14 +67,23 @@ class TrajectoryDetector(Detector[M]):
         return runs.derived(self._usable_candidates)
 
     def _usable_candidates(self, runs: EpisodeTable) -> list[M]:
+        runs.moments.read(one.read for one in DETECTORS if isinstance(one, TrajectoryDetector))
         found = dict.fromkeys(self.candidates(runs))
         common = (p for p in found if np.count_nonzero(runs.holds(p)) >= MIN_RUNS)
         return [predicate for predicate in common if not copies_a_personal_value(runs, predicate)]
 
     def hypotheses(self, runs: EpisodeTable, target: Target) -> Iterator[Family]:
         if target.kind in ("outcome", "step_error"):
-            found = [p for p in self.usable_candidates(runs) if target.kind in self.targets(p)]
+            about_it = (p for p in self.usable_candidates(runs) if target.kind in self.targets(p))
+            found = [p for p in about_it if not self._is_only_one_tool(p, runs)]
             yield Family(self.type, CONFIG.budget.trajectory, hypotheses_of(found, target))
+
+    def _is_only_one_tool(self, predicate: M, runs: EpisodeTable) -> bool:
+        """A rule about any tool would then be compared among runs that could not have broken it."""
+        if getattr(predicate, "action", None):
+            return False
+        most = CONFIG.shares.nearly_all * runs.holds(predicate).sum()
+        return any(runs.holds(part).sum() >= most for part in self.parts(predicate, runs))
 
     def shows_at(self, predicate: M, moment: Moment) -> bool:
         occasion, choice = self.pattern(predicate)

@@ -74,7 +74,7 @@ class Moment:
     def told(self) -> str:
         """The task, the context and what the user has said, in lower case."""
         if self._told is None:
-            said = [(step.args, step.result) for step in self._user_steps]
+            said = [[step.args, step.result] for step in self._user_steps]
             self._told = f"{self.task or ''}\n{_text([self.context, said])}".lower()
         return self._told
 

@@ -13,7 +13,6 @@ from hardwon.consolidators.stats import Mask, Positions
 from hardwon.schemas.normalized import NormalizedEpisode
 
 
-
 class Clause(NamedTuple):
     """A test of the values that one feature has at a moment."""
 
@@ -86,15 +85,23 @@ class MomentTable:
         """The rows at which a feature has each of its values."""
         return self._features(read).get(name, {})
 
-    def _features(self, read: Reader) -> dict[Name, dict[Any, Positions]]:
-        if read not in self._read:
-            rows, step = defaultdict[Feature, list[int]](list), 0
-            for finish, episode in enumerate(self._episodes, self._steps):
-                for place, moment in moments_of(episode):
+    def read(self, readers: Iterable[Reader]) -> None:
+        """Several readers at once share one pass over the runs, and what a moment works out."""
+        found = [(r, defaultdict[Feature, list[int]](list)) for r in readers if r not in self._read]
+        step = 0
+        for finish, episode in enumerate(self._episodes if found else (), self._steps):
+            for place, moment in moments_of(episode):
+                row = finish if place is None else step
+                step += place is not None
+                for read, rows in found:
                     for feature in read(moment):
-                        rows[feature].append(finish if place is None else step)
-                    step += place is not None
+                        rows[feature].append(row)
+        for read, rows in found:
             by_name = self._read[read] = {}
             for (name, value), own in rows.items():
                 by_name.setdefault(name, {})[value] = np.array(own)
+
+    def _features(self, read: Reader) -> dict[Name, dict[Any, Positions]]:
+        if read not in self._read:
+            self.read([read])
         return self._read[read]

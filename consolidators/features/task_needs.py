@@ -46,7 +46,9 @@ def task_needs(runs: EpisodeTable) -> dict[StepPredicate, list[TaskPredicate]]:
         }
         least = math.log(len(phrases) / CONFIG.subgroups.budget)
         ranked = sorted((p for p in surprise if surprise[p] >= least), key=lambda p: -surprise[p])
-        if best := [p for p in ranked[:_PHRASES_FOR_A_STEP] if not copies_a_personal_value(runs, p)]:
+        if best := [
+            p for p in ranked[:_PHRASES_FOR_A_STEP] if not copies_a_personal_value(runs, p)
+        ]:
             needs[step] = best
     return needs
 

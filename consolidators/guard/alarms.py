@@ -30,15 +30,17 @@ class Alarms:
         return bool(((self._flagged | self._new(moments)) & self._good).sum() <= self._most_false)
 
     def worth(self, moments: Mask) -> float:
-        """The new true alarms less the new false ones, as a share of all that went wrong."""
-        new = self._new(moments)
-        return float((new & self._bad).sum() - (new & self._good).sum()) / max(1, self._bad.sum())
+        """The new true alarms less the cost of the false ones, as a share of all that failed."""
+        true, false = (int((self._new(moments) & side).sum()) for side in (self._bad, self._good))
+        return (true - CONFIG.warnings.false_alarm_cost * false) / max(1, int(self._bad.sum()))
 
     @property
     def are_useful(self) -> bool:
         """Whether they catch a good part of what goes wrong, within the budget for false ones."""
         caught, false = ((self._flagged & side).sum() for side in (self._bad, self._good))
-        return bool(caught >= CONFIG.shares.negligible * self._bad.sum() and false <= self._most_false)
+        return bool(
+            caught >= CONFIG.shares.negligible * self._bad.sum() and false <= self._most_false
+        )
 
     def would_inform(self, moments: Mask) -> bool:
         """Whether what these flags add goes wrong far more often than what stays unflagged."""

@@ -25,21 +25,27 @@ class Checker:
     def __init__(self, lessons: Iterable[Memory]) -> None:
         """A lesson that predicts nothing, or that no detector here can evaluate, is left out."""
         self.lessons = [lesson for lesson in lessons if lesson.predicts]
+        self._lesson_ids = [lesson.rule and lesson.rule.lesson_id for lesson in self.lessons]
         self._by_move: dict[str | None, list[_Compiled]] = defaultdict(list)
         for place, lesson in enumerate(self.lessons):
             for breach in breaches_of(lesson.rule) if lesson.rule else ():
+                # Nothing says which group of tasks a new run is in, so it may not owe that step.
+                if lesson.group and breach[0].when in ("start", "finish"):
+                    continue
                 with suppress(CannotEvaluateError):
                     tests = [(_compiled(test), test.is_wanted) for test in breach]
                     self._by_move[_move_of(breach)].append((place, tests))
 
     def broken_at(self, moment: Moment) -> list[Memory]:
         """The lessons that the planned call, or finishing, would break, in their given order."""
-        broken = set()
+        broken: dict[int, Memory] = {}
         for move in (moment.action, _ANY_MOVE):
             for place, tests in self._by_move.get(move, ()):
                 if all(test(moment) == is_wanted for test, is_wanted in tests):
-                    broken.add(place)
-        return [self.lessons[place] for place in sorted(broken)]
+                    broken[place] = self.lessons[place]
+        # A topic, its pool and a team may each have learned one lesson.
+        best_last = {self._lesson_ids[place]: place for place in sorted(broken, reverse=True)}
+        return [broken[place] for place in sorted(best_last.values())]
 
 
 def _move_of(breach: Breach) -> str | None:

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
+from hardwon.consolidators.features.columns import distinct
 from hardwon.consolidators.features.episode_table import NEVER, EpisodeTable
 from hardwon.consolidators.stats import Floats, Mask, Positions
 from hardwon.consolidators.stats.estimate import UNKNOWN, Estimate, likelihood_ratio_error
-from hardwon.schemas.memory import Prediction
+from hardwon.schemas.memory import Evidence, Prediction, Side
 
 _STAGES = [1, 2, 3, 4, 6, 8, 11, 16, 24, 36, 54, 80]
 """The positions at which a run enters a new stage. Runs in one stage stand at the same point."""
@@ -57,6 +58,24 @@ class Precision:
             return False
         is_unusual = 1 - cases.rate <= limits.success_ratio * (1 - self.usual.mean())
         return bool(is_unusual) and self.excess.log_e_value >= threshold
+
+    def evidence(self) -> Evidence:
+        """As for a rule, each side counts what went right, so a warning's effect is negative."""
+
+        def side(cases: Cases) -> Side:
+            return Side(episodes=len(cases), successes=round(len(cases) * (1 - cases.rate)))
+
+        runs, flagged = self.runs, self.cases.runs
+        high, low = (round(max(-1.0, min(1.0, -end)), 3) for end in self.excess.interval)
+        return Evidence(
+            with_=side(self.cases),
+            without=side(self.peers),
+            effect=round(-self.excess.effect, 3),
+            interval=(low, high),
+            adjusted_for=["point in the run"],
+            agents=len(distinct(runs.agents[flagged])),
+            tasks=len(distinct(runs.tasks[flagged])),
+        )
 
     @property
     def has_like_peers(self) -> bool:

@@ -77,7 +77,7 @@ def _rule(lesson: Lesson, given: MinerInput, ids: Ids) -> MemoryState:
         is_free = not (state.is_earned and state.memory.status in ("active", "candidate"))
         return is_free and (state.rule.core, state.rule.effect) == (rule.core, rule.effect)
 
-    old = lesson.held or ids.find(is_the_same)
+    old = lesson.held or lesson.restores or ids.find(is_the_same)
     memory_id = ids.take(old, rule.identity, rule.effect, finding.since)
     evidence, compared = evidence_of(finding), _episodes_of(finding)
     if experiment := experiment_of(finding.comparisons, memory_id, rule, finding.since):

@@ -6,9 +6,9 @@ import numpy as np
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import concepts_in, detector_of
-from hardwon.consolidators.features.columns import distinct, marked
+from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.features.targets import sample_of
-from hardwon.consolidators.guard.precision import Cases, Precision
+from hardwon.consolidators.guard.precision import Precision
 from hardwon.consolidators.memories import statements
 from hardwon.consolidators.memories.gain import gain_of
 from hardwon.consolidators.memories.provenance import sources_of
@@ -17,7 +17,7 @@ from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.holdout_trials import experiment_of
 from hardwon.consolidators.rules.pitfalls import pitfall_of
 from hardwon.consolidators.warnings.search import EarnedWarning
-from hardwon.schemas.memory import Evidence, Provenance, Side
+from hardwon.schemas.memory import Provenance
 from hardwon.schemas.state import MemoryState
 
 _CITED = 6
@@ -29,11 +29,13 @@ def draft_warning(warning: EarnedWarning, given: MinerInput, ids: Ids) -> Memory
 
     def is_the_same(state: MemoryState) -> bool:
         is_retired = state.memory.kind == "warning" and state.memory.status != "active"
-        return is_retired and state.memory.rule is not None and state.rule.behaviour == rule.behaviour
+        return (
+            is_retired and state.memory.rule is not None and state.rule.behaviour == rule.behaviour
+        )
 
     old = warning.held or ids.find(is_the_same)
     memory_id = ids.take(old, "warning", rule.behaviour.model_dump())
-    evidence = {prediction: _evidence_of(own) for prediction, own in records.items()}
+    evidence = {prediction: own.evidence() for prediction, own in records.items()}
     main = evidence[record.prediction]
     if any(served.any() for served in runs.served(memory_id)):
         trial = experiment_of(Comparisons(sample_of(runs, rule.target)), memory_id, rule, 0)
@@ -53,7 +55,7 @@ def draft_warning(warning: EarnedWarning, given: MinerInput, ids: Ids) -> Memory
         rule=rule,
         evidence=main,
         predicts=sorted(records, reverse=True),
-        gain=sum(_gain(own, memory_id) for own in records.values()),
+        gain=round(sum(_gain(own, memory_id) for own in records.values()), 4),
         valid_from=valid_from(old, episodes, given.versions.now),
         provenance=Provenance(
             episodes=_cite(record, old.memory.provenance.episodes if old else ()),
@@ -63,25 +65,7 @@ def draft_warning(warning: EarnedWarning, given: MinerInput, ids: Ids) -> Memory
         concepts=list(dict.fromkeys(concepts_in(rule.behaviour))),
         pitfall=pitfall,
     )
-    memory.gain = round(memory.gain or 0, 4)
     return MemoryState(memory=memory)
-
-
-def _evidence_of(record: Precision) -> Evidence:
-    def side(cases: Cases) -> Side:
-        return Side(episodes=len(cases), successes=round(len(cases) * (1 - cases.rate)))
-
-    runs, flagged = record.runs, record.cases.runs
-    low, high = (round(max(-1.0, min(1.0, -end)), 3) for end in record.excess.interval[::-1])
-    return Evidence(
-        with_=side(record.cases),
-        without=side(record.peers),
-        effect=round(-record.excess.effect, 3),
-        interval=(low, high),
-        adjusted_for=["point in the run"],
-        agents=len(distinct(runs.agents[flagged])),
-        tasks=len(distinct(runs.tasks[flagged])),
-    )
 
 
 def _gain(record: Precision, memory_id: str) -> float:
@@ -100,7 +84,7 @@ def _cite(record: Precision, already: Collection[str]) -> list[str]:
 
     def pick(members: list[int], count: int) -> list[str]:
         # Those already cited come first, which saves writes. Then a task not yet shown does.
-        ranked = sorted(members[::-1], key=lambda run: runs.episodes[run].id not in already)
+        ranked = sorted(members, key=lambda run: (runs.episodes[run].id not in already, -run))
         one_per_task = {runs.tasks[run]: run for run in ranked[::-1] if runs.episodes[run].id}
         firsts = [run for run in ranked if one_per_task.get(runs.tasks[run]) == run]
         return [runs.episodes[run].id or "" for run in sorted(firsts[:count])]

@@ -17,7 +17,6 @@ from hardwon.schemas.state import GroupState, MemoryState
 _MAX_TOPICS = 200
 
 
-
 def keep_for_topics(
     drafts: dict[object, MemoryState], runs: EpisodeTable, members: Members, group: GroupState
 ) -> dict[str, Withdrawal]:

@@ -33,16 +33,12 @@ class ChangePoint(NamedTuple):
 
     def has_faded(self, slack: float = 0) -> bool:
         """Whether little of the effect is left. `slack` lowers the z that this takes."""
-        before, after, needed = self.before, self.after, self.needed_z - slack
-        at_best = after.effect + _Z.clear * after.error
-        if at_best >= _SHARES.substantial * before.effect:
-            return False
-        if after.effect >= _SHARES.negligible * before.effect:
-            return False
-        # A short past never makes a change sure, so a long stretch without the effect also does.
-        is_long_gone = (before.effect - before.error - after.effect) / after.error >= needed
-        is_nearly_sure = before.minus(after).z >= needed - _Z.weak
-        return self.is_sure or (is_long_gone and is_nearly_sure and after.z < _Z.weak)
+        before, after = self.before, self.after
+        return (
+            after.effect + _Z.clear * after.error < _SHARES.substantial * before.effect
+            and after.effect < _SHARES.negligible * before.effect
+            and before.minus(after).z >= self.needed_z - slack
+        )
 
 
 def find_change_point(finding: Finding) -> ChangePoint | None:
@@ -59,7 +55,8 @@ def find_change_point(finding: Finding) -> ChangePoint | None:
         for part in (~is_late, is_late)
     )
     is_known = before.is_known and after.is_known
-    return ChangePoint(row, before, after, scan_threshold(len(x))) if is_known else None
+    needed_z = scan_threshold(len(x), _LIMITS.false_alarm)
+    return ChangePoint(row, before, after, needed_z) if is_known else None
 
 
 def is_fading(finding: Finding) -> bool:
@@ -92,7 +89,8 @@ def fall_among_followers(
     start, row = sample.rows[followers][list(window)].tolist()
     is_late = sample.rows >= row
     fall = comparisons.estimate(followers & (sample.rows >= start), ~is_late)
-    if fall.z < scan_threshold(len(outcome)) or fall.effect < _LIMITS.lost_share * benefit:
+    is_sure = fall.z >= scan_threshold(len(outcome), _LIMITS.false_alarm)
+    if not is_sure or fall.effect < _LIMITS.lost_share * benefit:
         return None
     still_ahead = _may_still_lead(comparisons, followers & is_late, others & is_late, benefit)
     return None if still_ahead else int(row)

@@ -170,7 +170,7 @@ def _plainness(lesson: Lesson) -> tuple[object, ...]:
     steps = [event for event in events if isinstance(event, StepPredicate)]
     phrases = [e.contains or "" for e in events if isinstance(e, StepPredicate | ErrorPredicate)]
     return (
-        not (lesson.held or lesson.reverses),
+        not (lesson.held or lesson.restores or lesson.reverses),
         isinstance(rule.behaviour, MomentPredicate),
         len(steps) < len(events),
         isinstance(rule.behaviour, RegionPredicate) and rule.behaviour.label is None,

@@ -36,7 +36,7 @@ class RuleHistory:
         self._refuted = [other for other in self._refuted if other is not held]
 
     def record(self, held: MemoryState, verdict: Lesson | Withdrawal | None) -> None:
-        """Takes in the result of revalidating a live rule."""
+        """Takes in the result of revalidating a live rule, or of restoring a withdrawn one."""
         if verdict is None:
             self._untested.append(held)
         elif isinstance(verdict, Lesson):

@@ -14,7 +14,6 @@ from hardwon.consolidators.features.ngrams import INFORMATIVE_LENGTH, as_written
 from hardwon.consolidators.features.personal_values import copies_a_personal_value
 from hardwon.consolidators.features.step_table import StepTable, command_of
 from hardwon.consolidators.features.vocabulary import Vocabulary
-from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.results import Lesson
 from hardwon.consolidators.stats import Mask, Positions
 from hardwon.schemas.memory import Pitfall, Side

@@ -19,6 +19,8 @@ class Lesson:
     held: MemoryState | None = None
     """The memory that it continues."""
     reverses: MemoryState | None = None
+    restores: MemoryState | None = None
+    """The withdrawn memory that it brings back."""
     doubt: str | None = None
     pitfall: Pitfall | None = None
     predicts: list[Prediction] = field(default_factory=list)

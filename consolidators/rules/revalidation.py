@@ -44,6 +44,23 @@ def revalidate(
     return Withdrawal("unsupported", veto.reason if veto else "its effect no longer shows")
 
 
+def restore(comparisons: Comparisons, withdrawn: MemoryState) -> Lesson | None:
+    """The rule with all its evidence again, if later runs show that its fall was only a dip."""
+    if withdrawn.ended != "faded" or withdrawn.memory.status != "retracted":
+        return None
+    rule, threshold = withdrawn.rule, bonferroni_threshold(CONFIG.thresholds.tests_to_return)
+    whole, later = (
+        estimate_fully(comparisons, rule, since)
+        for since in (withdrawn.held_since, withdrawn.since)
+    )
+    if not (whole and later and whole.rule == rule and whole.is_clear_in(later.estimate)):
+        return None
+    if not whole.clears(threshold) or drift.is_fading(whole):
+        return None
+    is_vetoed = first_veto(whole, threshold) or harm_in(whole)
+    return None if is_vetoed else Lesson(whole, threshold, restores=withdrawn)
+
+
 def reinstate_or_reverse(comparisons: Comparisons, withdrawn: MemoryState) -> Lesson | None:
     """The lesson, in either direction, of the runs since a withdrawn rule's change point."""
     finding = estimate_fully(comparisons, withdrawn.rule, withdrawn.since)

@@ -19,7 +19,7 @@ from hardwon.consolidators.rules.hypotheses import budgeted_samples
 from hardwon.consolidators.rules.multiple_testing import screen, shortfall_in_evidence
 from hardwon.consolidators.rules.pitfalls import with_pitfalls
 from hardwon.consolidators.rules.results import Lesson, SearchResult, Withdrawal
-from hardwon.consolidators.rules.revalidation import reinstate_or_reverse
+from hardwon.consolidators.rules.revalidation import reinstate_or_reverse, restore
 from hardwon.consolidators.rules.sign_flips import HARM_THRESHOLD, SignFlip, find_sign_flip, harm_in
 from hardwon.consolidators.rules.writer_disputes import revalidate_across_writers
 from hardwon.schemas.predicates import StepPredicate
@@ -67,8 +67,7 @@ class _TargetSearch:
         result, history, limits = self._result, self._history, CONFIG.selection
         # 1. What is held must still hold, and what was withdrawn may come back, either way up.
         held = list(self._revalidated())
-        returning = (reinstate_or_reverse(self._comparisons, s) for s in history.may_return())
-        contenders = held + list(filter(None, returning))
+        contenders = held + list(self._returning())
         # 2. Every hypothesis is tested again, and the best findings are checked.
         screened = screen(self._comparisons, self._conditions, self._group, budget)
         contenders += self._checked(screened.passed[:_MAX_CHECKED], contenders)
@@ -122,6 +121,14 @@ class _TargetSearch:
                 yield verdict
             elif verdict and isinstance(verdict.successor, SignFlip):
                 self._flips.append(verdict.successor)
+
+    def _returning(self) -> Iterator[Lesson]:
+        for withdrawn in list(self._history.may_return()):
+            if lesson := restore(self._comparisons, withdrawn):
+                self._history.record(withdrawn, lesson)
+                yield lesson
+            elif lesson := reinstate_or_reverse(self._comparisons, withdrawn):
+                yield lesson
 
     def _checked(
         self, passed: Iterable[tuple[Finding, float]], others: list[Lesson]

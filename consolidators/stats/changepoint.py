@@ -10,10 +10,19 @@ import numpy as np
 
 from hardwon.consolidators.stats import Floats, Mask
 
+_SHORTEST_STRETCH = 16
 
-def scan_threshold(length: int) -> float:
-    """The z that a change needs, given that any point of the sequence might have been picked."""
-    return math.sqrt(2 * (math.log(max(length, 100)) + 1))
+
+def scan_threshold(length: int, alpha: float) -> float:
+    """The z that the clearest fall in a steady sequence reaches with a chance of about `alpha`.
+
+    The chance is z times the normal density at z, times the log of the sequence's length over the
+    shortest stretch. See Miller and Siegmund, "Maximally selected chi square statistics" (1982).
+    """
+    spread, z = math.log(max(length, 100) / _SHORTEST_STRETCH), 4.0
+    for _ in range(5):
+        z = math.sqrt(2 * math.log(z * spread / (alpha * math.sqrt(2 * math.pi))))
+    return z
 
 
 def slope_change_scan(

@@ -32,11 +32,13 @@ def add_warnings(runs: EpisodeTable, group: GroupState, rules: SearchResult) -> 
     of_outcomes = (one.finding for one in plain if one.finding.sample.target.kind == "outcome")
     found = search_warnings(runs, group, [finding.treated for finding in of_outcomes])
     alarms = {prediction: Alarms(runs, prediction) for prediction in get_args(Prediction)}
-    restated = {w: one for w in found.earned for one in plain if _restates(w, one, broken[one])}
+    restated = {w: one for w in found.earned for one in earned if _restates(w, one, broken[one])}
     chosen = select_warnings([w for w in found.earned if w not in restated], alarms)
     for warning in found.earned:
         if warning.held and warning in restated:
-            found.withdrawn[warning.held.memory.id] = replace(_SUBSUMED, successor=restated[warning])
+            found.withdrawn[warning.held.memory.id] = replace(
+                _SUBSUMED, successor=restated[warning]
+            )
         elif warning.held and warning not in chosen:
             _hand_over(warning, chosen, found)
     for lesson in list(filter(_is_about_a_moment, rules.lessons)):
@@ -55,7 +57,9 @@ def add_warnings(runs: EpisodeTable, group: GroupState, rules: SearchResult) -> 
 def _hand_over(old: EarnedWarning, chosen: list[EarnedWarning], found: Warnings) -> None:
     """A better form of the same lesson continues its memory. Any other ends it."""
     assert old.held
-    if heir := next((w for w in chosen if not w.held and w.rule.lesson_id == old.rule.lesson_id), None):
+    if heir := next(
+        (w for w in chosen if not w.held and w.rule.lesson_id == old.rule.lesson_id), None
+    ):
         heir.held = old.held
         return
     best = max(chosen, key=lambda new: share_covered(old.flagged, new.flagged), default=None)
@@ -73,6 +77,9 @@ def _is_about_a_moment(lesson: Lesson) -> bool:
 def _restates(warning: EarnedWarning, lesson: Lesson, broken: Mask) -> bool:
     """Whether the rule already flags those moments, and is no vaguer about them."""
     rule, shares = lesson.finding.rule, CONFIG.shares
+    if _is_about_a_moment(lesson):  # Then the warning is only the extreme end of the rule.
+        is_a_sliver = share_covered(broken, warning.flagged) < shares.negligible
+        return is_a_sliver and rule.lesson_id == warning.rule.lesson_id
     is_a_pitfall = (rule.target, rule.effect) == (STEP_ERROR, "hurts")
     is_as_narrow = is_a_pitfall or share_covered(broken, warning.flagged) >= shares.most
     return is_as_narrow and share_covered(warning.flagged, broken) >= shares.most

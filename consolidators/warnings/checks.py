@@ -24,7 +24,9 @@ def holds_across_tasks(record: Precision) -> bool:
     """With each task as one observation. k tasks can reach a z of √k at most."""
     runs, cases = record.runs, record.cases
     tasks = np.unique(runs.tasks[cases.runs], return_inverse=True)[1]
-    by_task, usual = (np.bincount(tasks, r) / np.bincount(tasks) for r in (cases.wrong, record.usual))
+    by_task, usual = (
+        np.bincount(tasks, r) / np.bincount(tasks) for r in (cases.wrong, record.usual)
+    )
     z = cluster_score_z(by_task - usual)
     needed = min(_Z.clear, _SHARES.most * math.sqrt(runs.task_count))
     return z >= needed and bool(by_task.mean() >= _LIMITS.precision_to_stay)
@@ -64,7 +66,7 @@ def is_explained(record: Precision, alike: Comparison, comparable: Mask) -> bool
         succeeded = record.runs.succeeded[others].mean()
         if 1 - record.cases.rate > _LIMITS.success_ratio * succeeded:
             return True
-    estimate = alike.estimate(flagged)
+    estimate = alike.given([comparable] if others.any() else []).estimate(flagged)
     return estimate.effect > -CONFIG.estimation.min_effect or estimate.z > -_Z.strong
 
 

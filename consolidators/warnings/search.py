@@ -120,7 +120,9 @@ class _Search:
                 verdicts.append(verdict)
         return kept if kept.records else next(iter(verdicts), None)
 
-    def _verdict(self, predicate: Predicate, record: Precision) -> Literal[True] | Withdrawal | None:
+    def _verdict(
+        self, predicate: Predicate, record: Precision
+    ) -> Literal[True] | Withdrawal | None:
         """True if a held prediction stands, and None if too few runs can tell."""
         if checks.is_stale(record):
             return Withdrawal("stale", "too few recent runs have done this to show that it holds")
@@ -132,7 +134,9 @@ class _Search:
         wrong = np.bincount(record.cases.runs, 1 - record.cases.wrong, len(self._runs))
         for _, own in self._runs.writers.heaviest(wrong.astype(float)):
             rest, _ = self._record(predicate, record.prediction, ~own)
-            if len(rest.cases) >= _LIMITS.min_runs and not self._reason_to_withdraw(predicate, rest):
+            if len(rest.cases) >= _LIMITS.min_runs and not self._reason_to_withdraw(
+                predicate, rest
+            ):
                 return None
         return withdrawal
 

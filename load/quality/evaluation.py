@@ -29,6 +29,8 @@ _TOPICS_PER_SEED = 5
 _NULL_TOPICS_PER_SEED = 15
 _MAKE_RULES = (Hardwon, PooledCounting)
 _GUIDE = (*_MAKE_RULES, NearestSuccess)
+_FLAGGED = {"failed runs": None, "good runs": 0.1, "failing steps": None, "good steps": 0.08}
+"""The most of each that the guard may flag."""
 _UNTIL_EXIT = ExitStack()
 
 
@@ -59,6 +61,8 @@ class Evaluation:
     def simulated(self) -> Iterator[Measure]:
         yield from self._planted()
         yield self._nothing_matters()
+        yield self._steady(scenarios.EPISODES, _TOPICS_PER_SEED)
+        yield self._steady(scenarios.LONG_EPISODES, 1)
         yield from map(self._reversal, (False, True))
         yield from self._following()
 
@@ -89,11 +93,17 @@ class Evaluation:
         }
         return Measure(
             measure="false_topics",
-            title="topics in which nothing matters that end with a rule",
+            title="topics in which nothing matters that end with a rule or a warning",
             values={name: sum(each) / len(each) for name, each in found.items()},
             of={name: len(each) for name, each in found.items()},
             at_most=0.02,
         )
+
+    def _steady(self, episodes: int, topics: int) -> Measure:
+        each = self._each(partial(scenarios.steady_rules, episodes=episodes), "steady", topics)
+        title = f"steady rules that are active after {episodes:,} episodes"
+        counts = {Hardwon.name: _total(each)}
+        return _share(f"steady_{episodes}", title, counts, ["active"], "planted", 0.99)
 
     def _reversal(self, is_obeyed: bool) -> Measure:
         delays = {}
@@ -133,13 +143,13 @@ class Evaluation:
         """An untested rule counts against both shares."""
         pending = {
             (path, split): [
-                self._pool.submit(folds.verdicts_of_fold, path, split, fold)
-                for fold in range(folds.FOLDS)
+                self._pool.submit(folds.run_fold, path, split, fold) for fold in range(folds.FOLDS)
             ]
             for path in files
             for split in folds.SPLITS
         }
-        parts = {key: _total([future.result() for future in each]) for key, each in pending.items()}
+        results = {key: [future.result() for future in each] for key, each in pending.items()}
+        parts = {key: _total([fold.verdicts for fold in each]) for key, each in results.items()}
         for counts in parts.values():
             counts["rules"] = counts.total()
         named = {f"{path.name}, {split}": counts for (path, split), counts in parts.items()}
@@ -152,6 +162,12 @@ class Evaluation:
             ]:
                 title = f"{part}: {name}"
                 yield _share(title, title, own, verdicts, "rules", target if is_the_total else None)
+        for path in files:
+            flags = {Hardwon.name: _total([fold.flags for fold in results[path, folds.BY_TASK]])}
+            for cases, at_most in _FLAGGED.items():
+                title = f"{path.name}, {folds.BY_TASK}: {cases} flagged"
+                measure = _share(title, title, flags, [f"{cases} flagged"], cases)
+                yield measure.model_copy(update={"at_most": at_most})
 
 
 @contextmanager

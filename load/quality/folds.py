@@ -1,13 +1,16 @@
-"""Learns on one part of a file of real episodes, and re-tests the rules on the rest."""
+"""Learns on one part of a file of real episodes, and tests the lessons on the rest."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from hardwon.load.quality.guarding import count_flags
 from hardwon.load.scratch import scratch_learner
 from hardwon.ops.check_rules import retest
 from hardwon.ops.inputs import Inputs
+from hardwon.recall.guard import Guard
 from hardwon.schemas.counters import Counters
 from hardwon.schemas.messages import Flush
 from hardwon.schemas.normalized import NormalizedEpisode
@@ -32,10 +35,16 @@ def by_task(records: Sequence[ValidRecord], fold: int) -> list[bool]:
     return [int(digest, 16) % FOLDS == fold for digest in digests]
 
 
-SPLITS: dict[str, Split] = {"other runs": by_order, "other tasks": by_task}
+BY_TASK = "other tasks"
+SPLITS: dict[str, Split] = {"other runs": by_order, BY_TASK: by_task}
 
 
-def verdicts_of_fold(path: Path, split: str, fold: int) -> Counter[str]:
+class Fold(NamedTuple):
+    verdicts: Counter[str]
+    flags: Counter[str]
+
+
+def run_fold(path: Path, split: str, fold: int) -> Fold:
     records = list(Inputs([path]).records())
     parts: dict[bool, list[ValidRecord]] = {False: [], True: []}
     for record, is_held_back in zip(records, SPLITS[split](records, fold), strict=True):
@@ -43,7 +52,8 @@ def verdicts_of_fold(path: Path, split: str, fold: int) -> Counter[str]:
     with scratch_learner(Counters()) as learner:
         keys = learner.add(parts[False])
         learner.deliver([Flush()])
-        models = [
-            memory for key in keys for memory in learner.processor.stream(key).knowledge.active
-        ]
-    return Counter(check.verdict for check in retest(models, parts[True]))
+        keys += {key.pool for key in keys}
+        models = [m for key in keys for m in learner.processor.stream(key).knowledge.active]
+        learner.project()
+        flags = count_flags(Guard(learner.projection, holdout=0), parts[True])
+    return Fold(Counter(check.verdict for check in retest(models, parts[True])), flags)

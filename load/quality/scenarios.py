@@ -5,11 +5,12 @@ from collections import Counter
 from contextlib import closing
 from statistics import mean
 
-from hardwon.load.habits import Habit
-from hardwon.load.quality.compared_systems import NoMemory
+from hardwon.load.habits import STEP, Habit
+from hardwon.load.quality.compared_systems import Hardwon, NoMemory
 from hardwon.load.worlds import World
 
 EPISODES = 700
+LONG_EPISODES = 10_000
 ROUND = 25
 """A fleet asks its memory again after this many episodes."""
 CURVE_EPISODES = 1_500
@@ -31,6 +32,16 @@ def planted_rules(method: Method, seed: str) -> Counter[str]:
         counts.update({"planted": 1, f"planted {habit.shape.name}": 1})
         counts.update({"found": is_found, f"found {habit.shape.name}": is_found})
     return counts
+
+
+def steady_rules(seed: str, episodes: int) -> Counter[str]:
+    """Count the `planted` steps, whose effect never changes, and those `active` at the end."""
+    world = World(seed, shapes=(STEP, STEP))
+    with closing(Hardwon(world)) as memory:
+        memory.record(world.occasions(episodes), is_the_end=True)
+        rules, is_true = memory.rules(), memory.reader.is_the_truth
+    active = sum(any(is_true(rule, habit) for rule in rules) for habit in world.planted)
+    return Counter(planted=len(world.planted), active=active)
 
 
 def finds_a_rule_in_nothing(method: Method, seed: str) -> bool:

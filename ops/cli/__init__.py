@@ -11,6 +11,7 @@ import typer
 from hardwon.ops.cli import (
     dead_letter_commands,
     forget_command,
+    guard_command,
     health_commands,
     kafka_commands,
     learn_command,
@@ -33,6 +34,7 @@ app = typer.Typer(
 app.command()(learn_command.learn)
 app.command("list")(read_commands.list_memories)
 app.command()(recall_command.recall)
+app.command()(guard_command.guard)
 app.command()(read_commands.explain)
 app.command()(read_commands.check)
 app.command("approve")(review_commands.approve)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from hardwon.consolidators.formatting import code, counted
+from hardwon.consolidators.formatting import code, counted, quote
 from hardwon.ops.cli.terminal import heading, item, print_line
 from hardwon.schemas.counters import Counters
 from hardwon.schemas.directions import name_key
@@ -23,6 +23,13 @@ _TYPICAL_EFFECT = 0.2
 _MAX_STREAMS_SHOWN = 10
 _MAX_UNDIRECTED_SHOWN = 20
 _MAX_UNDIRECTED_IN_JSON = 100
+_WITHDRAWALS = {
+    "faded": "the latest episodes no longer bear it out",
+    "unsupported": "the evidence no longer supports it",
+    "stale": "too few recent episodes have tested it",
+    "refuted": "it did not help in a hold-out",
+    "erased": "its episodes were erased",
+}
 
 
 class Undirected(NamedTuple):
@@ -39,14 +46,23 @@ def explain_no_lesson(streams: Mapping[StreamKey, StreamState]) -> dict[StreamKe
 
     A stream whose episodes only state facts is not expected to have one.
     """
-    stats = {
-        key: stream.survey
+    pooled = {
+        key._replace(topic=topic)
         for key, stream in streams.items()
-        if not any(state.is_earned and not state.visual for state in stream.knowledge.live)
+        for state in stream.knowledge.live
+        for topic in state.memory.topics or ()
+    }
+    without = {
+        key: stream
+        for key, stream in streams.items()
+        if not (key.is_a_pool or key in pooled)
+        and not any(state.is_earned and not state.visual for state in stream.knowledge.live)
         and (stream.survey.with_steps or not stream.survey.with_statements)
     }
-    largest_first = sorted(stats, key=lambda key: -stats[key].rows)
-    return {key: _reason(stats[key]) + _retry_note(stats[key]) for key in largest_first}
+    return {
+        key: (_withdrawal(stream) or _reason(stream.survey)) + _retry_note(stream.survey)
+        for key, stream in sorted(without.items(), key=lambda pair: -pair[1].survey.rows)
+    }
 
 
 def show_no_lesson(reasons: Mapping[StreamKey, str]) -> None:
@@ -104,6 +120,20 @@ def show_unused(counters: Counters, unmatched: Mapping[StreamKey, int], wait_day
     if rest := largest_first[_MAX_STREAMS_SHOWN:]:
         lines.append(f"Other streams have {sum(count for _, count in rest):,} such outcomes.")
     _show_list("not used", lines)
+
+
+def _withdrawal(stream: StreamState) -> str | None:
+    """What became of the topic's latest rule or warning, if it has had one."""
+    retired = (state for group in stream.knowledge.groups for state in group.retired)
+    lost = [state for state in retired if state.is_earned and state.memory.rule]
+    if (last := max(lost, key=lambda state: state.memory.recorded_at, default=None)) is None:
+        return None
+    memory = last.memory
+    why = "a person retracted it" if memory.is_struck else _WITHDRAWALS.get(last.ended or "")
+    return (
+        f"it had the lesson {quote(memory.advice)}, which was withdrawn"
+        f"{f' because {why}' if why else ''}. To see its history, run: hardwon explain {memory.id}"
+    )
 
 
 def _reason(stats: JobStats) -> str:

@@ -88,13 +88,14 @@ def open_inputs(
     mappings: list[str] | None,
     outcomes: Path | None,
     dates: "DateOrder | None",
+    trims: bool = True,
 ) -> "Inputs":
     from hardwon.ops.inputs import Inputs
     from hardwon.streams.formats.mapping import FieldMap
     from hardwon.streams.ingest.read_file import Reading
 
     field_map, folders = FieldMap.parse(mappings or []), settings.attachment_folders
-    return Inputs(files, Reading(file_format, field_map, outcomes, dates, folders))
+    return Inputs(files, Reading(file_format, field_map, outcomes, dates, folders, trims))
 
 
 def prepare(

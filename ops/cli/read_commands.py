@@ -37,7 +37,10 @@ def list_memories(
         bool, typer.Option("--all", help="Include candidates and withdrawn memories.")
     ] = False,
     kind: Annotated[
-        Literal["model", "skill", "counterpoint", "fact", "decision", "experience", "image"] | None,
+        Literal[
+            "model", "warning", "skill", "counterpoint", "fact", "decision", "experience", "image"
+        ]
+        | None,
         typer.Option(help="List only this kind. Default: all except experiences and images."),
     ] = None,
     as_of: AsOf = None,
@@ -95,7 +98,7 @@ def check(
     home: Home = None,
     config: Config = None,
 ) -> None:
-    """Test the active rules on other episodes, without changing the store."""
+    """Test the active rules and warnings on other episodes, without changing the store."""
     from hardwon.ops.check_rules import retest
     from hardwon.ops.cli import views
     from hardwon.ops.cli.dry_run import dry_run
@@ -108,7 +111,7 @@ def check(
     if is_dry_run:
         dry_run(inputs, as_json, settings)
     collection = open_projection(settings).collection
-    models = browse.list_memories(collection, Audience(tenant, None), "model")
+    models = [m for m in browse.list_memories(collection, Audience(tenant, None)) if m.rule]
     with progress_bar("Checking", inputs.size) as on_progress:
         checks = list(retest(models, inputs.records(on_progress), settings.directions))
     if as_json:

@@ -1,8 +1,7 @@
 """Lays out memories, counts and the results of `check` for a person to read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from hardwon.consolidators.formatting import counted
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
 # The sorts of memory that can be numerous, each with its bullet and its `--kind`.
 _NUMEROUS = {"skill": ("→", "skill"), "visual concept": ("·", "model")}
 _BULLETS = {"skill": "→", "counterpoint": "±", "decision": "■", "fact": "="}
+_MAX_TOPICS_NAMED = 5
 _VERDICT_STYLES = {"confirmed": "green", "contradicted": "red", "other_sign": "yellow"}
 
 
@@ -32,7 +32,10 @@ def print_memories(memories: Sequence[Memory], as_json: bool, if_none: str) -> N
 
 def show_memories(memories: Iterable[Memory], limit: int | None = None) -> None:
     """Show memories under a heading per stream. `limit` caps its skills and visual concepts."""
-    for title, group in groupby(memories, key=_title):
+    by_title = defaultdict(list)
+    for memory in memories:
+        by_title[_title(memory)].append(memory)
+    for title, group in by_title.items():
         heading(title)
         shown: Counter[str] = Counter()
         for memory in group:
@@ -99,6 +102,8 @@ def _title(memory: Memory) -> str:
 def _show_memory(memory: Memory) -> None:
     if memory.status != "active":
         bullet, style = "?" if memory.status == "candidate" else "·", ""
+    elif memory.kind == "warning":
+        bullet, style = "!", "yellow"
     elif memory.rule:
         bullet, style = ("▲", "green") if memory.rule.effect == "helps" else ("▼", "red")
     else:
@@ -130,6 +135,9 @@ def _details(memory: Memory) -> str:
     else:
         parts.append("withheld at random" if memory.withheld else memory.kind)
         parts[-1] = "visual concept" if memory.examples else parts[-1]
+    if topics := memory.topics:
+        more = f" and {len(topics) - _MAX_TOPICS_NAMED:,} more" * (len(topics) > _MAX_TOPICS_NAMED)
+        parts.append(f"for {', '.join(topics[:_MAX_TOPICS_NAMED])}{more}")
     if model := memory.provenance.proposed_by:
         parts.append(f"proposed by {model}")
     if decision := memory.word:

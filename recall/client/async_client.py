@@ -1,17 +1,17 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from itertools import count
-from typing import Literal, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import httpx
 
 from hardwon.recall.client import calls
-from hardwon.recall.client.calls import Call, RecallOptions, Record, Reply
+from hardwon.recall.client.calls import Call, GuardOptions, RecallOptions, Record, Reply, Step
 from hardwon.recall.client.recorder import EpisodeOptions, OutcomeScope, Recording, outcome_record
-from hardwon.schemas.api import Recalled, Story
+from hardwon.schemas.api import Guarded, Recalled, Story
 from hardwon.schemas.errors import HardwonError
 from hardwon.schemas.memory import Kind, Memory, Status
 from hardwon.schemas.messages import ReviewAction
@@ -76,6 +76,12 @@ class AsyncClient:
         """Return the relevant memories, best first. See `Client.recall`."""
         return await self._make(calls.recall(query, options))
 
+    async def guard(
+        self, steps: Iterable[Step], step: Step | None = None, **options: Unpack[GuardOptions]
+    ) -> Guarded:
+        """Return the lessons that a planned step, or finishing, would break. See `Client.guard`."""
+        return await self._make(calls.guard(steps, step, options))
+
     async def memories(
         self,
         *,
@@ -116,7 +122,7 @@ class AsyncClient:
 
 
 class AsyncRun(Recording):
-    """The episode that `AsyncClient.episode` is recording. Only `recall` is awaited."""
+    """The episode that `AsyncClient.episode` is recording. Await only `recall` and `guard`."""
 
     def __init__(self, client: AsyncClient, task: str, **options: Unpack[EpisodeOptions]) -> None:
         super().__init__(task, **options)
@@ -125,4 +131,11 @@ class AsyncRun(Recording):
     async def recall(self, query: str | None = None, **options: Unpack[RecallOptions]) -> Recalled:
         """Recall for this episode, and record what was served. See `Run.recall`."""
         query, options = self._recall_arguments(query, options)
-        return self._note_recalled(await self._client.recall(query, **options))
+        return self._note_served(await self._client.recall(query, **options))
+
+    async def guard(
+        self, action: str | None = None, args: Mapping[str, Any] | None = None
+    ) -> Guarded:
+        """Ask the guard about this run's next move, and record its flags. See `Run.guard`."""
+        steps, step, options = self._guard_arguments(action, args)
+        return self._note_served(await self._client.guard(steps, step, **options))

@@ -13,7 +13,7 @@ import httpx
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_json
 
-from hardwon.schemas.api import IngestResult, Page, Recalled, ReviewResult, Story
+from hardwon.schemas.api import Guarded, IngestResult, Page, Recalled, ReviewResult, Story
 from hardwon.schemas.episode import Episode
 from hardwon.schemas.errors import ApiError, BadRecordError
 from hardwon.schemas.memory import FROM_A_SERVER, Grade
@@ -21,6 +21,7 @@ from hardwon.schemas.messages import ReviewAction
 
 Reply = TypeVar("Reply", bound=BaseModel)
 Record = Episode | Mapping[str, Any]
+Step = Mapping[str, Any]
 Image = bytes | os.PathLike[str] | str
 """An image's bytes, the path of its file, or a `data:` URI."""
 
@@ -64,6 +65,26 @@ class RecallOptions(TypedDict, total=False):
     history: bool
     budget: int | None
     limit: int
+    episode: str | None
+
+
+class GuardOptions(TypedDict, total=False):
+    """The keyword arguments of `guard`. Each has the value that the run's episode will have.
+
+    Attributes:
+        topic: The run's topic. Without it, only lessons from episodes with no topic are used.
+        task: The run's task.
+        task_id: An id that all attempts at the same task share.
+        agent: The agent that asks.
+        context: What the agent knew before it acted.
+        episode: The episode's id, so that all its calls withhold the same advice.
+    """
+
+    topic: str | None
+    task: str | None
+    task_id: str | None
+    agent: str | None
+    context: Mapping[str, Any]
     episode: str | None
 
 
@@ -136,6 +157,10 @@ def publish(records: Iterable[Record]) -> Call[IngestResult]:
 def recall(query: str, options: RecallOptions) -> Call[Recalled]:
     image = {} if (given := options.get("image")) is None else {"image": to_data_uri(given)}
     return Call(Recalled, "recall", {"query": query, **options, **image})
+
+
+def guard(steps: Iterable[Step], step: Step | None, options: GuardOptions) -> Call[Guarded]:
+    return Call(Guarded, "guard", {"steps": list(steps), "step": step, **options})
 
 
 def to_data_uri(image: Image) -> str:

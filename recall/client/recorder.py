@@ -2,13 +2,23 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic_core import to_jsonable_python
 
-from hardwon.recall.client.calls import Image, RecallOptions, new_id, to_data_uri, unique_now
-from hardwon.schemas.api import Recalled
+from hardwon.recall.client.calls import (
+    GuardOptions,
+    Image,
+    RecallOptions,
+    Step,
+    new_id,
+    to_data_uri,
+    unique_now,
+)
+from hardwon.schemas.api import Guarded, Recalled
 from hardwon.schemas.errors import BadRecordError
+
+_Served = TypeVar("_Served", Recalled, Guarded)
 
 _logger = logging.getLogger(__name__)
 
@@ -65,10 +75,7 @@ class Recording:
         """
         failure = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error
         step = {"action": action, "args": dict(args or {}), "result": result, "error": failure}
-        self._append(
-            "steps",
-            to_jsonable_python(step, fallback=str, bytes_mode="base64", inf_nan_mode="null"),
-        )
+        self._append("steps", _as_json(step))
 
     def attach(
         self,
@@ -130,11 +137,19 @@ class Recording:
         is_specific = options.get("step") or options.get("error")
         return query or ("" if is_specific else self.fields["task"][:10_000]), defaults | options
 
-    def _note_recalled(self, recalled: Recalled) -> Recalled:
-        for name in ("used_memories", "withheld_memories"):
-            known = [*self.fields.get(name, []), *getattr(recalled, name)]
-            self.fields[name] = list(dict.fromkeys(known))
-        return recalled
+    def _guard_arguments(
+        self, action: str | None, args: Mapping[str, Any] | None
+    ) -> tuple[list[Step], Step | None, GuardOptions]:
+        own: Any = {k: v for k, v in self.fields.items() if k in GuardOptions.__annotations__}
+        step = None if action is None else _as_json({"action": action, "args": dict(args or {})})
+        return self.fields.get("steps", []), step, own | {"episode": self.id}
+
+    def _note_served(self, served: _Served) -> _Served:
+        new = {"used_memories": served.used_memories, "withheld_memories": served.withheld_memories}
+        self.fields |= {
+            name: list(dict.fromkeys([*self.fields.get(name, []), *new[name]])) for name in new
+        }
+        return served
 
     def _to_record(self, error: BaseException | None) -> dict[str, Any]:
         """Return the finished record. An exception is noted, but is not counted as a failure."""
@@ -145,6 +160,10 @@ class Recording:
     def _note_unsent(self, error: Exception, unsent: Exception) -> None:
         """A failure to send must not hide the agent's own error."""
         error.add_note(f"The episode {self.id} was not recorded: {unsent}")
+
+
+def _as_json(step: dict[str, Any]) -> Any:
+    return to_jsonable_python(step, fallback=str, bytes_mode="base64", inf_nan_mode="null")
 
 
 def outcome_record(

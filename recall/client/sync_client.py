@@ -1,17 +1,17 @@
 """The blocking client."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
-from typing import Literal, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import httpx
 
 from hardwon.recall.client import calls
-from hardwon.recall.client.calls import Call, RecallOptions, Record, Reply
+from hardwon.recall.client.calls import Call, GuardOptions, RecallOptions, Record, Reply, Step
 from hardwon.recall.client.recorder import EpisodeOptions, OutcomeScope, Recording, outcome_record
-from hardwon.schemas.api import Recalled, Story
+from hardwon.schemas.api import Guarded, Recalled, Story
 from hardwon.schemas.errors import HardwonError
 from hardwon.schemas.memory import Kind, Memory, Status
 from hardwon.schemas.messages import ReviewAction
@@ -107,6 +107,17 @@ class Client:
         """
         return self._make(calls.recall(query, options))
 
+    def guard(
+        self, steps: Iterable[Step], step: Step | None = None, **options: Unpack[GuardOptions]
+    ) -> Guarded:
+        """Return the lessons that the planned `step` would break, or that finishing would.
+
+        `steps` are those taken so far, each with its `action`, `args`, and `result` or `error`.
+        The flags only advise. Add the result's `used_memories` and `withheld_memories` to the
+        episode, or use `Run.guard`, which does that for you.
+        """
+        return self._make(calls.guard(steps, step, options))
+
     def memories(
         self,
         *,
@@ -171,4 +182,13 @@ class Run(Recording):
         `agent` and `context` default to the episode's.
         """
         query, options = self._recall_arguments(query, options)
-        return self._note_recalled(self._client.recall(query, **options))
+        return self._note_served(self._client.recall(query, **options))
+
+    def guard(self, action: str | None = None, args: Mapping[str, Any] | None = None) -> Guarded:
+        """Call `Client.guard` for this run, and record the flags that were given and withheld.
+
+        Call it before each step, with that step's action and arguments, and with neither before
+        the agent finishes.
+        """
+        steps, step, options = self._guard_arguments(action, args)
+        return self._note_served(self._client.guard(steps, step, **options))

@@ -17,7 +17,7 @@ from hardwon.recall.http import otlp
 from hardwon.recall.http.auth_and_limits import METRICS, AccessMiddleware, Rules
 from hardwon.recall.http.routes import routes
 from hardwon.recall.service import Service
-from hardwon.schemas.api import Problem
+from hardwon.schemas.api import GuardRequest, Problem
 from hardwon.schemas.episode import OutcomeRecord
 from hardwon.schemas.errors import (
     BadRecordError,
@@ -63,15 +63,16 @@ def make_app(
     def count() -> Response:
         return Response(metrics(), media_type="text/plain; version=0.0.4")
 
-    _describe_outcomes(app)
+    _describe_bodies(app)
     return app
 
 
-def _describe_outcomes(app: FastAPI) -> None:
-    """Add the outcome's schema, which FastAPI omits because no route has it as a typed body."""
-    schema = OutcomeRecord.model_json_schema(ref_template="#/components/schemas/{model}")
-    del schema["$defs"]
-    app.openapi()["components"]["schemas"]["OutcomeRecord"] = schema
+def _describe_bodies(app: FastAPI) -> None:
+    """Add the schemas that FastAPI omits, because their routes parse the body themselves."""
+    for model in (OutcomeRecord, GuardRequest):
+        schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+        del schema["$defs"]
+        app.openapi()["components"]["schemas"][model.__name__] = schema
 
 
 async def _handle_error(request: Request, error: Exception) -> Response:

@@ -23,7 +23,7 @@ _MAX_UPLOAD_BYTES = 16 << 20
 _MAX_REQUEST_BYTES = 1 << 20
 
 _RECALL = "/v1/recall"
-_UPLOADS = ("/v1/episodes", _RECALL, *otlp.PATHS)
+_UPLOADS = ("/v1/episodes", "/v1/guard", _RECALL, *otlp.PATHS)
 _MAX_VALUES = 100_000
 _BURST_SECONDS = 2
 _MAX_BUCKETS = 10_000

@@ -5,14 +5,18 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from msgspec import DecodeError, Raw, json
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hardwon.privacy.redaction import redact
 from hardwon.recall import browse
 from hardwon.recall.service import Service, audience_of
 from hardwon.schemas.access import Caller, Role
 from hardwon.schemas.api import (
+    Guarded,
+    GuardRequest,
     IngestResult,
     Page,
     Problem,
@@ -32,6 +36,7 @@ from hardwon.schemas.messages import ReviewAction
 _MAX_RECORDS = 1_000
 _RECORD = {"anyOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Episode", "OutcomeRecord")]}
 _RECORDS = {"anyOf": [_RECORD, {"type": "array", "items": _RECORD, "maxItems": _MAX_RECORDS}]}
+_GUARD_REQUEST = {"$ref": "#/components/schemas/GuardRequest"}
 _IMAGE: dict[str, Any] = {"image/*": {}}
 
 _Reference = Annotated[str, Path(max_length=100, description="An id, or the start of one.")]
@@ -92,6 +97,17 @@ def routes(service: Service) -> APIRouter:
             raise BadRecordError("query: give one, or a step, an error, an image or a topic")
         return _as_json(service.recall(caller, body))
 
+    run_body = {"required": True, "content": {"application/json": {"schema": _GUARD_REQUEST}}}
+
+    @router.post("/guard", response_model=Guarded, openapi_extra={"requestBody": run_body})
+    async def guard(request: Request, caller: _Reader) -> Response:
+        """The lessons that a planned step, or finishing, would break."""
+
+        def check(body: bytes) -> Response:
+            return _as_json(service.guard(caller, _read_run(body)))
+
+        return await run_in_threadpool(check, await request.body())
+
     @router.get("/memories", response_model=Page)
     def list_memories(query: Annotated[_ListParameters, Query()], caller: _Reader) -> Response:
         """A page of memories, in no particular order."""
@@ -127,6 +143,16 @@ def routes(service: Service) -> APIRouter:
 def _as_json(model: BaseModel) -> Response:
     """Serialise directly, so that FastAPI does not validate the model again."""
     return Response(model.model_dump_json(), media_type="application/json")
+
+
+def _read_run(body: bytes) -> GuardRequest:
+    """Secrets are redacted as at intake, since the evidence was counted on redacted episodes."""
+    require_few_values(body)
+    try:
+        return GuardRequest.model_validate_json(redact(body))
+    except ValidationError as error:
+        located = [one | {"loc": ("body", *one["loc"])} for one in error.errors()[:1]]
+        raise RequestValidationError(located) from None
 
 
 def _split_records(body: bytes) -> list[bytes]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hardwon.recall.client.async_client import AsyncClient, AsyncRun
     from hardwon.recall.client.sync_client import Client, Run
-    from hardwon.schemas.api import Recalled, Story
+    from hardwon.schemas.api import Flag, Guarded, Recalled, Story
     from hardwon.schemas.episode import Episode
     from hardwon.schemas.errors import ApiError, BadRecordError, HardwonError
     from hardwon.schemas.memory import Memory
@@ -23,6 +23,8 @@ __all__ = [
     "BadRecordError",
     "Client",
     "Episode",
+    "Flag",
+    "Guarded",
     "HardwonError",
     "Memory",
     "Publisher",
@@ -39,6 +41,8 @@ _MODULES = {
     "BadRecordError": "hardwon.schemas.errors",
     "Client": "hardwon.recall.client.sync_client",
     "Episode": "hardwon.schemas.episode",
+    "Flag": "hardwon.schemas.api",
+    "Guarded": "hardwon.schemas.api",
     "HardwonError": "hardwon.schemas.errors",
     "Memory": "hardwon.schemas.memory",
     "Publisher": "hardwon.streams.kafka.publisher",

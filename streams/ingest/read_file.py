@@ -40,6 +40,7 @@ class Reading:
     outcomes: Path | None = None
     dates: DateOrder | None = None
     attachment_folders: Sequence[Path] = ()
+    trims: bool = True
 
 
 class ReadResult(NamedTuple):
@@ -127,7 +128,8 @@ class FileReader:
         self._traces.add(span)
 
     def _validate(self, number: int, text: bytes) -> ValidRecord:
-        return validate_record(text, f"line {number}", None, self._options.attachment_folders)
+        folders, trims = self._options.attachment_folders, self._options.trims
+        return validate_record(text, f"line {number}", None, folders, trims)
 
     def _try_native(self, raw: RawRecord, number: int) -> ReadResult | None:
         text, wrapper = raw.content, raw.wrapper

@@ -55,14 +55,18 @@ def is_in_the_future(time: datetime, now: datetime) -> bool:
 
 
 def validate_record(
-    raw: bytes, position: str | None, pin: Pin | None = None, folders: Sequence[Path] = ()
+    raw: bytes,
+    position: str | None,
+    pin: Pin | None = None,
+    folders: Sequence[Path] = (),
+    trims: bool = True,
 ) -> ValidRecord:
     """Raise BadRecordError unless the bytes are an episode or an outcome.
 
     `position`, a line or an offset, gives an id to a record with neither an id nor a time. With no
     position, such a record stays without an id. A pinned source may name no image file, since the
     folders hold every tenant's. Only a source with no pin may name another writer, as a server does
-    on the open topic.
+    on the open topic. Without `trims`, a record may be too large to store.
     """
     if len(raw) > MAX_RECORD_BYTES:
         raise TooLargeError(MAX_RECORD_BYTES)
@@ -84,7 +88,7 @@ def validate_record(
         record.id = xxh3_128_hexdigest(json.encode(record) + place.encode())[:24]
     record.writer = writer
     text = json.encode(record)
-    if is_trimmed := len(text) > MAX_STORED_BYTES:
+    if is_trimmed := trims and len(text) > MAX_STORED_BYTES:
         record = truncate(record)
         text = json.encode(record)
     referenced = (

@@ -8,7 +8,7 @@ from hardwon.schemas.counters import Counters
 from hardwon.schemas.erasure import CancelRequests, Tombstones
 from hardwon.schemas.facts import FactBatch, Statement
 from hardwon.schemas.llm_requests import ReflectionRequest
-from hardwon.schemas.memory import SOURCE_KINDS, Gap, LedgerEntry, Marker, Memory
+from hardwon.schemas.memory import RULE_KINDS, SOURCE_KINDS, Gap, LedgerEntry, Marker, Memory
 from hardwon.schemas.messages import Batch, StreamKey
 from hardwon.streams.batches import in_chunks
 
@@ -66,4 +66,6 @@ def _is_flip_flop(entry: LedgerEntry) -> bool:
     if isinstance(record, Marker):
         return record.reason == "reinstated"
     is_successor = any(link.type == "supersedes" for link in record.links)
-    return is_successor and record.status == "superseded" and record.kind in ("model", "decision")
+    return (
+        is_successor and record.status == "superseded" and record.kind in (*RULE_KINDS, "decision")
+    )

@@ -47,7 +47,9 @@ def same_point(finding: Finding, threshold: float) -> bool:
         find(rule.behaviour, runs) & in_scope[runs.moments.run]
         for find in (detector.find_moments, detector.find_occasions)
     )
-    record = Precision(runs, "step_error" if rule.target == STEP_ERROR else "failure", shown, occasions)
+    record = Precision(
+        runs, "step_error" if rule.target == STEP_ERROR else "failure", shown, occasions
+    )
     if not record.excess.is_known:  # There are scores, but no successes and failures.
         return True
     excess = record.excess.times(-rule.sign)
@@ -57,7 +59,7 @@ def same_point(finding: Finding, threshold: float) -> bool:
 
 @check("only some tasks use it, and nothing in their words says which", ["outcome"], "replication")
 def unstated_tasks(finding: Finding, threshold: float) -> bool:
-    """The evidence says nothing of the tasks that never use a step, so a rule must leave them out."""
+    """The evidence says nothing of the tasks that never use a step, so they must be left out."""
     runs, rule, step = finding.runs, finding.rule, finding.rule.behaviour
     if not isinstance(step, StepPredicate) or any(isinstance(c, TaskPredicate) for c in rule.when):
         return True

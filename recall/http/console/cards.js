@@ -28,7 +28,7 @@ function breadth(evidence, senders) {
 }
 
 function details({ rule, evidence, provenance, word, ...memory }) {
-  const parts = [memory.topic ?? memory.group];
+  const parts = [memory.topic ?? memory.group ?? memory.topics?.join(", ")];
   const senders = (provenance.writers ?? []).filter((writer) => writer.episodes);
   if (rule && evidence.interval) {
     const [low, high] = evidence.interval.map((end) => formatEffect(rule, end));

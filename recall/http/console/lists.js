@@ -5,7 +5,7 @@ import { card, colorClass, reviewForm } from "./cards.js";
 import { html, quiet } from "./dom.js";
 import { asDataUri, imageWithRegions } from "./images.js";
 
-const KINDS = ["model", "skill", "counterpoint", "fact", "decision"];
+const KINDS = ["model", "warning", "skill", "counterpoint", "fact", "decision"];
 
 async function paged(filters, show, ifNone) {
   const { memories, next } = await page(filters);
@@ -14,7 +14,7 @@ async function paged(filters, show, ifNone) {
     target.replaceWith(await paged({ ...filters, cursor: next }, show, ifNone));
   }
   const order = (memory) => `${KINDS.indexOf(memory.kind)} ${memory.topic ?? memory.subject}`;
-  memories.sort((one, other) => order(one).localeCompare(order(other)));
+  memories.sort((one, other) => (other.gain ?? 0) - (one.gain ?? 0) || order(one).localeCompare(order(other)));
   return html("div", {}, memories.map(show), next && html("button", { onclick: more }, "More"));
 }
 

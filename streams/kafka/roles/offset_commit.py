@@ -57,7 +57,7 @@ class AssignedPartition:
         return self.position if unfinished is None else unfinished
 
     def run_maintenance(self, now: datetime) -> None:
-        """Migrate, resume jobs, mine the pools and apply the retention. Call this before each batch of input."""
+        """Migrate, resume jobs, mine pools and apply retention. Call this before each input."""
         if not self.processor.migrate(now, _MIGRATION_SECONDS):
             return
         if not self._has_resumed:
