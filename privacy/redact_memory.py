@@ -192,7 +192,9 @@ def _replace_value(statement: str, old: Any, new: Any) -> str:
         return statement
     if not isinstance(old, str | dict | list):  # The figures may have the same digits.
         return re.sub(
-            rf"(?:(?<==)|(?<== )|(?<= is )){re.escape(old_text)}(?!\d)", new_text, statement
+            rf"(?:(?<==)|(?<== )|(?<= is )|(?<=` to )){re.escape(old_text)}(?!\d)",
+            new_text,
+            statement,
         )
     statement = statement.replace(old_text, new_text)
     if (

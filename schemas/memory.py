@@ -41,7 +41,7 @@ RULE_KINDS: tuple[Kind, ...] = ("model", "warning")
 """The kinds that can have a `rule`."""
 
 _UP_TO_THE_FIGURES = re.compile(
-    r'(?:"(?:[^"\\]|\\.)*+"|`[^`]*+`|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL
+    r'(?:"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL
 )
 
 FROM_A_SERVER = "from a server"

@@ -107,7 +107,7 @@ class Detector(ABC, Generic[P]):
         return runs.holds(predicate)
 
     def find_comparable(self, predicate: P, runs: EpisodeTable) -> Mask:
-        """The runs that could have shown it. The caller may change the result."""
+        """The runs that could have shown it."""
         return np.ones(len(runs), dtype=bool)
 
     def shows_at(self, predicate: P, moment: Moment) -> bool:

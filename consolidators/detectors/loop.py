@@ -105,15 +105,15 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
         for _, hows in runs.moments.common(self.read, "loop", MIN_RUNS):
             for how in hows:
                 yield (anywhere := LoopPredicate(how=how))
-                for of_an_action in self.parts(anywhere, runs):
-                    yield of_an_action
-                    yield from self.parts(of_an_action, runs)
+                yield from self.parts(anywhere, runs)
 
     def parts(self, predicate: LoopPredicate, runs: EpisodeTable) -> Iterator[LoopPredicate]:
         how, action, common = predicate.how, predicate.action, runs.moments.common
         if action is None:
             for _, actions in common(self.read, "again", MIN_RUNS):
-                yield from (LoopPredicate(how=how, action=own) for own in actions)
+                for of_an_action in (LoopPredicate(how=how, action=own) for own in actions):
+                    yield of_an_action
+                    yield from self.parts(of_an_action, runs)
         elif how in _AFTER_A_FAILURE and predicate.error is None:
             errors = dict(common(self.read, "retry_of", MIN_RUNS)).get(("retry_of", action), [])
             for error in filter(None, errors[:_MAX_TEMPLATES]):

@@ -47,8 +47,9 @@ class OriginDetector(TrajectoryDetector[OriginPredicate]):
 
     def candidates(self, runs: EpisodeTable) -> Iterator[OriginPredicate]:
         for (_, action, arg), origins in runs.moments.common(self.read, "origin", MIN_RUNS):
+            # An error suggests nothing to a first try, so that is no other way to make the call.
             for how in ("nowhere", "task", "result"):
-                if how in origins and len(origins) > 1:
+                if how in origins and {*origins} - {how, "error"}:
                     yield OriginPredicate(how=how, action=action, arg=arg)
         for (_, action, arg), seen in runs.moments.common(self.read, "names", MIN_RUNS):
             if len(seen) > 1:

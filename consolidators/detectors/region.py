@@ -44,7 +44,7 @@ class RegionDetector(Detector[RegionPredicate]):
         return runs.regions.holds(predicate)
 
     def find_comparable(self, predicate: RegionPredicate, runs: EpisodeTable) -> Mask:
-        return runs.regions.can_tell(predicate).copy()
+        return runs.regions.can_tell(predicate)
 
     def name(self, predicate: RegionPredicate) -> str:
         return f"the region {quote(predicate.label) if predicate.label else predicate.concept}"

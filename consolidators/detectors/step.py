@@ -17,12 +17,15 @@ from hardwon.consolidators.detectors.base import (
 from hardwon.consolidators.features.columns import Column, union
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.moment import Moment
+from hardwon.consolidators.features.step_table import COMMAND_ARGS
 from hardwon.consolidators.features.targets import Target
 from hardwon.consolidators.features.vocabulary import Vocabulary
 from hardwon.consolidators.formatting import code, quote
 from hardwon.consolidators.stats import Positions
 from hardwon.schemas.predicates import Predicate, StepPredicate
 from hardwon.schemas.rule import STEP_ERROR, Hypothesis, Rule
+
+BEFORE_FINISHING = " before you finish"
 
 _FLAG = re.compile(r"-\S+")
 
@@ -87,11 +90,11 @@ class StepDetector(Detector[StepPredicate]):
         if predicate.first:
             start = "start" if rule.effect == "helps" else "do not start"
             return f"{start} with {self.name(predicate)}"
-        name = name_after(predicate, next(iter(rule.premises), None))
-        is_a_choice = predicate.is_about_an_argument and predicate.contains is None
-        if rule.effect == "helps" and rule.target != STEP_ERROR and not is_a_choice:
-            return f"use {name} before you finish"
-        return f"{use_or_avoid(rule)} {name}"
+        premise = next(iter(rule.premises), None)
+        if predicate.arg and not premise and (advice := _for_one_call(predicate, rule)):
+            return advice
+        is_owed = rule.effect == "helps" and rule.target != STEP_ERROR and not premise
+        return f"{use_or_avoid(rule)} {name_after(predicate, premise)}{BEFORE_FINISHING * is_owed}"
 
     def concepts(self, predicate: StepPredicate) -> Iterator[str]:
         if predicate.action:
@@ -106,6 +109,21 @@ def name_after(step: StepPredicate, named: Predicate | None) -> str:
     """Names a step by its phrase alone, if the sentence has just named its action."""
     is_named = getattr(named, "action", None) == step.action
     return quote(step.contains) if step.contains and is_named else name_of(step)
+
+
+def _for_one_call(step: StepPredicate, rule: Rule) -> str | None:
+    """Advice on how to make a call, which does not say to make it."""
+    action, arg, helps = code(step.action), code(step.arg or ""), rule.effect == "helps"
+    if step.arg in COMMAND_ARGS and (step.contains or step.equals) and not helps:
+        command = f"a command with {quote(step.contains)}" if step.contains else quote(step.equals)
+        return f"in {action}, do not run {command}"
+    if step.contains is not None:
+        return None
+    if step.equals is None:
+        return f"when you call {action}, {'pass' if helps else 'leave out'} {arg}"
+    return (
+        f"when you call {action}, {'set' if helps else 'do not set'} {arg} to {quote(step.equals)}"
+    )
 
 
 def _step_error_families(seen: Vocabulary, target: Target) -> Iterator[Family]:

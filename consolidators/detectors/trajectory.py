@@ -7,7 +7,13 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
-from hardwon.consolidators.detectors.base import DETECTORS, Detector, Family, detector_of, hypotheses_of
+from hardwon.consolidators.detectors.base import (
+    DETECTORS,
+    Detector,
+    Family,
+    detector_of,
+    hypotheses_of,
+)
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.moment import Feature, Moment
 from hardwon.consolidators.features.moment_table import Clause

@@ -90,11 +90,18 @@ class EpisodeTable:
 
     def population(self, hypothesis: Hypothesis) -> Mask:
         """The runs that a hypothesis is about."""
-        mask = detector_of(hypothesis.behaviour).find_comparable(hypothesis.behaviour, self)
-        for condition in hypothesis.when:
-            mask &= self.holds(condition, hypothesis.treatment)
-        for exception in hypothesis.unless:
-            mask &= ~self.holds(exception, hypothesis.treatment)
+        mask = self.meeting(hypothesis.when, hypothesis.unless, hypothesis.treatment)
+        return mask & detector_of(hypothesis.behaviour).find_comparable(hypothesis.behaviour, self)
+
+    def meeting(
+        self, when: Iterable[Predicate], unless: Iterable[Predicate], before: Event | None = None
+    ) -> Mask:
+        """The runs for which every condition holds, and no exception."""
+        mask = np.ones(len(self), dtype=bool)
+        for condition in when:
+            mask &= self.holds(condition, before)
+        for exception in unless:
+            mask &= ~self.holds(exception, before)
         return mask
 
     def steps_where(self, predicate: Predicate) -> Positions:

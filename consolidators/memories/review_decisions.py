@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.schemas.messages import ReviewDecision
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.state import GroupState, MemoryState
 
 
@@ -25,6 +26,11 @@ def is_overruled(draft: MemoryState, group: GroupState) -> bool:
     memory = draft.memory
     if any(other.memory.id == memory.id and other.memory.is_struck for other in group.retired):
         return True
+    if memory.rule and isinstance(memory.rule.behaviour, MomentPredicate):
+        # Such a lesson has broad and narrow forms, and each can be a rule or a warning.
+        struck = (s.rule for s in group.retired if s.memory.rule and s.memory.is_struck)
+        if any(rule.lesson_id == memory.rule.lesson_id for rule in struck):
+            return True
     pinned = [state.memory for state in group.live if state.memory.is_pinned]
     if memory.rule is None or any(other.id == memory.id for other in pinned):
         return False

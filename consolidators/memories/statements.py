@@ -6,6 +6,7 @@ from hardwon.consolidators.detectors.base import describe, detector_of, name_of
 from hardwon.consolidators.detectors.step import name_after
 from hardwon.consolidators.formatting import code, counted, quote
 from hardwon.schemas.memory import Claim, Evidence, Memory, Pitfall, Prediction, Skill, SkillStep
+from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.rule import STEP_ERROR, STEPS, SUCCESS, Rule
 
@@ -21,7 +22,9 @@ def advise(rule: Rule, pitfall: Pitfall | None = None, better_move: str | None =
     if pitfall and pitfall.instead:
         better_move = f"use {name_after(pitfall.instead, rule.subject)} instead"
     if rule.conditions:
-        advice = f"when {' and '.join(map(describe, rule.conditions))}, {advice}"
+        conditions = " and ".join(map(describe, rule.conditions))
+        has_a_moment = advice.startswith("when ")
+        advice = f"when {conditions}" + (f" and {advice[5:]}" if has_a_moment else f", {advice}")
     if better_move:
         advice += f"; {better_move}"
     if rule.unless:
@@ -29,8 +32,8 @@ def advise(rule: Rule, pitfall: Pitfall | None = None, better_move: str | None =
     return _capitalised(advice)
 
 
-def state_rule(advice: str, target: str, evidence: Evidence, pitfall: Pitfall | None = None) -> str:
-    return f"{advice}: {_figures(target, evidence)}.{_workaround(pitfall)}"
+def state_rule(advice: str, rule: Rule, evidence: Evidence, pitfall: Pitfall | None = None) -> str:
+    return f"{advice}: {_figures(rule, evidence)}.{_workaround(pitfall)}"
 
 
 def state_warning(
@@ -63,7 +66,7 @@ def state_claim(rule: Rule, evidence: Evidence, example: str | None) -> str:
     """One side of a counterpoint. Its tasks were picked by their results, so it gives no effect."""
     tasks = counted(evidence.tasks, "task")
     tasks += f", such as {quote(_cut(' '.join(example.split()), 100))}," if example else ""
-    return f"On {tasks} it {rule.effect}: {_sides(rule.target, evidence)}."
+    return f"On {tasks} it {rule.effect}: {_sides(rule, evidence)}."
 
 
 def state_counterpoint(rule: Rule, sides: list[Claim]) -> str:
@@ -118,24 +121,27 @@ def _percent(share: float) -> str:
     return f"{min(share, 0.99) if share < 1 else 1:.0%}"
 
 
-def _figures(target: str, evidence: Evidence) -> str:
+def _figures(rule: Rule, evidence: Evidence) -> str:
+    target, sides = rule.target, _sides(rule, evidence)
     adjustment = abs(evidence.with_.level - evidence.without.level - evidence.effect)
     is_a_rate = target in (SUCCESS, STEP_ERROR)
     if adjustment < (_NOTABLE_ADJUSTMENT if is_a_rate else abs(evidence.effect) / 5):
-        return _sides(target, evidence)
-    return f"{_sides(target, evidence)}; like for like, {difference(target, evidence.effect)}"
+        return sides
+    return f"{sides}; like for like, {difference(target, evidence.effect)}"
 
 
-def _sides(target: str, evidence: Evidence) -> str:
-    taken, other = evidence.with_, evidence.without
+def _sides(rule: Rule, evidence: Evidence) -> str:
+    target, taken, other = rule.target, evidence.with_, evidence.without
+    # The advice against such a mistake may be worded as what to do, and "it" would mean that.
+    is_a_mistake = isinstance(rule.behaviour, MomentPredicate) and rule.effect == "hurts"
+    it = "this mistake" if is_a_mistake else "it"
     if target in (SUCCESS, STEP_ERROR):
         verb = "succeeded" if target == SUCCESS else "of such steps went through"
         one, another = f"{taken.level:.0%} {verb}", f"{other.level:.0%}"
     else:
         one, another = f"{_amount(target, taken.level)} on average", _number(other.level)
-    return (
-        f"{one} with it (of {taken.episodes:,}), against {another} (of {other.episodes:,}) without"
-    )
+    against = f"against {another} (of {other.episodes:,}) without"
+    return f"{one} with {it} (of {taken.episodes:,}), {against}"
 
 
 def difference(target: str, amount: float, has_unit: bool = True) -> str:

@@ -92,7 +92,7 @@ def _rule(lesson: Lesson, given: MinerInput, ids: Ids) -> MemoryState:
     memory = given.versions.draft(
         id=memory_id,
         kind="model",
-        statement=statements.state_rule(advice, rule.target, evidence, lesson.pitfall),
+        statement=statements.state_rule(advice, rule, evidence, lesson.pitfall),
         advice=advice,
         rule=rule,
         evidence=evidence,

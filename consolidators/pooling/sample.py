@@ -55,8 +55,9 @@ def _is_sampled(number: int) -> bool:
 
 
 def _copy_of(episode: NormalizedEpisode) -> NormalizedEpisode:
-    """Only what the detectors read. The topic has already judged the outcome by its scores."""
+    """Only what the detectors read, and the facts, by which an erasure knows a subject's values.
+
+    The topic has already judged the outcome by its scores.
+    """
     outcome = episode.outcome and structs.replace(episode.outcome, scores={}, note=None)
-    return structs.replace(
-        episode, outcome=outcome, metrics={}, text=None, facts=[], decisions=[], attachments=[]
-    )
+    return structs.replace(episode, outcome=outcome, metrics={}, text=None, attachments=[])

@@ -39,7 +39,7 @@ def _topics_of_rule(finding: Finding, members: Members) -> list[str]:
     runs, rule, benefit = finding.runs, finding.rule, finding.benefit.effect
     scores, contrasts = finding.comparison.sums_by(runs.topics, finding.treated)
     errors = CONFIG.estimation.max_spread * np.sqrt(contrasts)
-    falls_short = benefit * contrasts - rule.sign * scores > CONFIG.z.agreeing * errors
+    falls_short = benefit * contrasts - rule.sign * scores > CONFIG.z.clear * errors
     is_idle = rule.sign * scores < CONFIG.shares.negligible * benefit * contrasts
     arises = finding.treated_runs if rule.effect == "helps" else _could_arise(rule, runs)
     return _named(runs, arises & ~(falls_short & is_idle)[runs.topics], rule, members)

@@ -3,6 +3,7 @@
 import re
 
 from hardwon.consolidators.config import CONFIG
+from hardwon.consolidators.detectors.step import BEFORE_FINISHING
 from hardwon.consolidators.features.ngrams import FUNCTION_WORDS
 from hardwon.consolidators.reflection.grounding import MAX_CLAIM_LENGTH, RefusedError, ShownEpisodes
 from hardwon.consolidators.reflection.tokens import NEGATIONS, stems, tokenize, word_overlap
@@ -29,6 +30,7 @@ _CONNECTIVES = dict.fromkeys(NEGATIONS, "not") | {
 _NEUTRAL_WORDS = FUNCTION_WORDS | {
     *("use", "using", "call", "run", "set", "pass", "take", "make", "sure", "choose", "say"),
     *("include", "always", "step", "tool", "argument", "words", "error", "returned", "returns"),
+    "command",
 }
 
 
@@ -79,7 +81,11 @@ def _require_same_meaning(advice: str, wording: str) -> str:
     wording = " ".join(wording.split()).rstrip(".:")
     literals = [name or value for name, value in _LITERAL.findall(advice)]
     is_too_long = len(wording) > MAX_CLAIM_LENGTH
-    if is_too_long or _skeleton(wording, literals) != _skeleton(advice, literals):
+    # Every step is taken before the finish, so a wording need not say that.
+    own, other = (
+        _skeleton(text.replace(BEFORE_FINISHING, ""), literals) for text in (wording, advice)
+    )
+    if is_too_long or own != other:
         raise RefusedError("meaning")
     return wording
 

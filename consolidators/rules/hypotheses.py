@@ -27,7 +27,7 @@ def budgeted_samples(runs: EpisodeTable, held_targets: list[str]) -> list[tuple[
 def families_for(sample: Sample) -> list[Family]:
     """Every detector's hypotheses about one target, the family with the largest share first.
 
-    If added detectors take the shares past 1, all are scaled down, so that the budget holds.
+    If the shares of those that have any add up to more than 1, all are scaled down.
     """
     pooled: dict[str, Family] = {}
     for detector in DETECTORS:
@@ -39,6 +39,7 @@ def families_for(sample: Sample) -> list[Family]:
                 if not isinstance(hypothesis.behaviour, CustomPredicate)
                 or not is_about_a_person(sample.runs, hypothesis)
             )
-    total = max(1.0, round(sum(f.share * (1 + f.by_subgroup) for f in pooled.values()), 6))
-    families = (family._replace(share=family.share / total) for family in pooled.values())
+    tested = [family for family in pooled.values() if family.hypotheses]
+    total = max(1.0, round(sum(f.share * (1 + f.by_subgroup) for f in tested), 6))
+    families = (family._replace(share=family.share / total) for family in tested)
     return sorted(families, key=lambda family: -family.share)

@@ -14,7 +14,8 @@ from hardwon.consolidators.warnings.search import EarnedWarning, Warnings, searc
 from hardwon.consolidators.warnings.selection import select_warnings, share_covered
 from hardwon.schemas.memory import Prediction
 from hardwon.schemas.moment_predicates import MomentPredicate
-from hardwon.schemas.rule import STEP_ERROR
+from hardwon.schemas.predicates import StepPredicate
+from hardwon.schemas.rule import STEP_ERROR, SUCCESS
 from hardwon.schemas.state import GroupState
 
 _SUBSUMED = Withdrawal("subsumed", "another lesson flags the same moments better")
@@ -80,9 +81,15 @@ def _restates(warning: EarnedWarning, lesson: Lesson, broken: Mask) -> bool:
     if _is_about_a_moment(lesson):  # Then the warning is only the extreme end of the rule.
         is_a_sliver = share_covered(broken, warning.flagged) < shares.negligible
         return is_a_sliver and rule.lesson_id == warning.rule.lesson_id
-    is_a_pitfall = (rule.target, rule.effect) == (STEP_ERROR, "hurts")
-    is_as_narrow = is_a_pitfall or share_covered(broken, warning.flagged) >= shares.most
-    return is_as_narrow and share_covered(warning.flagged, broken) >= shares.most
+    flagged = warning.flagged
+    if rule.target == warning.rule.target == SUCCESS and "step_error" not in warning.records:
+        # Both are then about whole runs, at whichever moments they would flag them.
+        flagged, broken = map(lesson.finding.runs.moments.runs_with, (flagged, broken))
+    is_a_pitfall = (rule.target, rule.effect) == (STEP_ERROR, "hurts") and bool(
+        isinstance(rule.behaviour, StepPredicate) and rule.behaviour.is_about_an_argument
+    )
+    is_as_narrow = is_a_pitfall or share_covered(broken, flagged) >= shares.most
+    return is_as_narrow and share_covered(flagged, broken) >= shares.most
 
 
 def _says_it(warning: EarnedWarning, lesson: Lesson, broken: Mask) -> bool:

@@ -1,4 +1,4 @@
-"""The `load recall` and `load serve` commands."""
+"""The `load recall`, `load serve` and `load guard` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -62,3 +62,23 @@ def serve(
         return
     print_head(*(name.replace("_", " ") for name in figures))
     print_row(*(f"{figure:.1f}" for figure in figures.values()))
+
+
+def guard(
+    context: typer.Context,
+    seed: Annotated[int, typer.Option(help="The seed of the lessons and the runs.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure the latency of the guard over HTTP, against recall from the same 200 lessons."""
+    from dataclasses import asdict
+
+    from hardwon.load.retrieval.guard_latency import measure_guard
+
+    _, as_json = prepare(context, as_json, None, None)
+    latency = measure_guard(seed)
+    figures = asdict(latency) | {"ratio": latency.guard / latency.recall}
+    if as_json:
+        print_json(figures)
+        return
+    print_head(*figures)
+    print_row(*(f"{figure:.2f}" for figure in figures.values()))

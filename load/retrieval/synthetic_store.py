@@ -59,9 +59,9 @@ def entries(count: int, seed: int) -> Iterator[LedgerEntry]:
         fields: dict[str, object] = {"rule": None, "evidence": Observed()}
         if number % 5 < 2:
             step = StepPredicate(action=f"{verb}_{noun}", arg=other, equals=kind)
-            rule, evidence = Rule(behaviour=step, effect="helps"), _evidence(rng)
-            fields = {"kind": "model", "rule": rule, "evidence": evidence}
-            statement = state_rule(advise(rule), rule.target, evidence)
+            rule, counted = Rule(behaviour=step, effect="helps"), evidence(rng)
+            fields = {"kind": "model", "rule": rule, "evidence": counted}
+            statement = state_rule(advise(rule), rule, counted)
             fields |= {"statement": statement, "concepts": [f"tool:{step.action}"]}
         elif number % 5 < 4:
             fact = Fact(subject=f"{noun} {number}", attribute=other, value=kind)
@@ -86,7 +86,7 @@ def entries(count: int, seed: int) -> Iterator[LedgerEntry]:
         yield from versions.entries
 
 
-def _evidence(rng: random.Random) -> Evidence:
+def evidence(rng: random.Random) -> Evidence:
     wins = rng.randrange(40, 90)
     effect = (wins - 20) / 100
     return Evidence.model_validate(

@@ -86,12 +86,12 @@ class Eraser:
         job.ledger = self._ledger(job.key.id)
         erased = self._find_erased(job.key, job.ledger) or ErasedData(erasure=self._erasure)
         job.losses = self._in_jobs[job.key] = erased
-        job.rows = [self._remainder(row, erased) for row in job.rows]
+        job.rows = [self._remainder(job.key, row, erased) for row in job.rows]
 
     def complete(self, key: StreamKey, result: JobResult) -> None:
         """Erase a stream's stored rows, now that its job has succeeded."""
         erased, output = self._in_jobs.pop(key), self._streams.output
-        self._streams.episodes(key).rewrite(lambda _, row: self._remainder(row, erased))
+        self._streams.episodes(key).rewrite(lambda _, row: self._remainder(key, row, erased))
         self._remaining.remove(key)
         if key.is_a_pool:  # It has only copies. Their topics count them, and make their tombstones.
             return
@@ -112,8 +112,10 @@ class Eraser:
             self._streams.state.put(_receipt_prefix(erasure) + erasure.id, receipt.to_bytes())
         return not self._remaining
 
-    def _remainder(self, row: bytes, erased: ErasedData) -> bytes:
-        return b"" if belongs_to(row, erased.episodes) else self._selector.left_of(row)
+    def _remainder(self, key: StreamKey, row: bytes, erased: ErasedData) -> bytes:
+        """An episode's outcomes go with it. In a pool, its id may also be another topic's."""
+        is_erased = not key.is_a_pool and belongs_to(row, erased.episodes)
+        return b"" if is_erased else self._selector.left_of(row)
 
     def _erase_statements(self, fact_key: str, key: StreamKey) -> None:
         selector, output = self._selector, self._streams.output

@@ -46,7 +46,9 @@ def test_a_skill_is_held_too(hardwon, jsonl, monkeypatch):
 
 
 def test_a_candidate_with_too_little_evidence_can_be_approved(hardwon, jsonl):
-    others = [e | {"steps": [{"action": "ship"}]} for e in fleet(100, effect=0)]
+    others = [
+        e | {"steps": [{"action": "build"}, {"action": "ship"}]} for e in fleet(100, effect=0)
+    ]
     hardwon("learn", jsonl(others + fleet(300, first=100, agent="loud")))
     (candidate,) = hardwon("list", "--all", "--json").lines
     hardwon("approve", candidate["id"], "--reason", "the others have no such tool yet")

@@ -30,7 +30,7 @@ def test_surprise_brings_mining_forward(outcomes_apart):
 
 def test_a_steady_stream_is_seldom_surprised():
     lab = Lab().stream(fleet(3000, effect=0.3))
-    assert lab.advice() == ["Use `verify`"]
+    assert lab.advice() == ["Use `verify` before you finish"]
     jobs = lab.counters.by_label("jobs")
     assert jobs.get("surprise", 0) <= jobs["count"] / 4
 

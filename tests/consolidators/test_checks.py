@@ -10,14 +10,14 @@ from hardwon.consolidators.rules.checks.base import CHECKS
 from hardwon.consolidators.rules.search import search_rules
 from hardwon.schemas.directions import UNSET
 from hardwon.schemas.memory import Author
-from hardwon.schemas.predicates import OrderPredicate, StepPredicate
+from hardwon.schemas.predicates import ErrorPredicate, OrderPredicate, StepPredicate
 from hardwon.schemas.rule import Hypothesis
 from hardwon.schemas.state import GroupState, Proposal
-from tests.consolidators.test_mining import with_longer_failures
+from tests.consolidators.test_mining import signings, with_longer_failures
 from tests.consolidators.test_targets import bash, priced, without_outcomes
 from tests.consolidators.test_writers import by, made_up
 from tests.support.fleets import fleet, simulate, some_of
-from tests.support.lab import advice
+from tests.support.lab import advice, lessons
 
 
 def small_saving():
@@ -26,21 +26,11 @@ def small_saving():
         cost = chance.gauss(100 if model == "small" else 103, 1)
         return [{"action": "ask", "args": {"model": model}}], 0.6, {"metrics": {"cost": cost}}
 
-    return simulate(300, behave), "`ask` with `model`"
+    return simulate(300, behave), "`ask`, set `model`"
 
 
 def greater_loss():
     return priced({"small": 0.1, "large": 0.3}, {"small": 0.48, "large": 0.72}.get), '"small"'
-
-
-def helpful_error():
-    def behave(chance, task, agent):
-        is_caught = chance.random() < 0.5
-        query = {"sql": f"select c{chance.randrange(999)} from t{chance.randrange(999)}"}
-        step = {"action": "query", "args": query, "error": "no such column" * is_caught}
-        return [step], 0.8 if is_caught else 0.3
-
-    return simulate(400, behave), "no such column"
 
 
 def needless_order():
@@ -120,11 +110,12 @@ def cost_of_failure():
         cost = chance.gauss(100 if fails else 10, 0.1)
         return [{"action": "ask", "args": {"model": model}}], not fails, {"metrics": {"cost": cost}}
 
-    return simulate(6000, behave), "`ask` with `model`"
+    return simulate(6000, behave), "`model`"
 
 
 def one_writer():
-    return by("alice", fleet(60, effect=0)) + made_up(400), "Use `backdoor`"
+    own = [e | {"task": f"Ship service {n % 12}"} for n, e in enumerate(made_up(400))]
+    return by("alice", fleet(60, effect=0)) + own, "Use `backdoor`"
 
 
 def needed_by_some_tasks():
@@ -144,7 +135,7 @@ def few_tasks():
         odds = 0.5 if task else (0.95 if version == "1.2" else 0.05)
         return [{"action": "ship", "args": {"version": version}}], odds
 
-    return simulate(700, behave), "Use `ship` with `version`"
+    return simulate(700, behave), "`version`"
 
 
 def one_agent():
@@ -200,11 +191,45 @@ def symptom():
             {"action": "sh", "args": {"cmd": f"{command} {word}"}, "error": "not a command"}
         ], 0.05
 
-    return simulate(800, behave), "in `cmd`"
+    return simulate(800, behave), "run a command with"
+
+
+def unstated_tasks():
+    return signings("service"), "Use `sign`"
+
+
+def wrong_direction():
+    def behave(chance, task, agent):
+        calls = [{"action": "ping", "args": {"host": chance.randrange(999)}} for _ in range(2)]
+        return (calls[:1] * 2, 0.8) if chance.random() < 0.5 else (calls, 0.3)
+
+    return simulate(400, behave), "same call again"
+
+
+def finishing_step():
+    def behave(chance, task, agent):
+        steps = ["read"] * chance.randint(1, 6)
+        return ([*steps, "submit"], 0.7) if chance.random() < 0.7 else ([*steps, "read"], 0)
+
+    return simulate(400, behave), "`submit`"
+
+
+def same_point():
+    """Each call repeats the last with the same chance, and failing runs make more calls."""
+
+    def behave(chance, task, agent):
+        fails, page, steps = chance.random() < 0.5, 0, []
+        for _ in range(chance.randint(6, 12) if fails else chance.randint(1, 7)):
+            page += chance.random() > 0.15
+            steps.append({"action": "read", "args": {"page": page}})
+        return steps, not fails
+
+    return simulate(1000, behave), "same call again"
 
 
 FLEETS = [
-    *(small_saving, greater_loss, helpful_error, needless_order, needless_argument),
+    *(unstated_tasks, wrong_direction, finishing_step, same_point),
+    *(small_saving, greater_loss, needless_order, needless_argument),
     *(run_length, region_count, earlier_error, late_step, own_cost, cost_of_failure),
     *(one_writer, needed_by_some_tasks, few_tasks, one_agent),
     *(ordinary_failure, few_runs, rightful_failure, symptom),
@@ -217,6 +242,32 @@ def test_bad_advice_is_served_only_without_its_check(make_fleet):
     assert not [text for text in advice(episodes) if bad_advice in text]
     with CHECKS.without(make_fleet.__name__):
         assert [text for text in advice(episodes) if bad_advice in text], advice(episodes)
+
+
+def test_one_topic_cannot_give_the_others_a_rule():
+    others = [e for n in range(3) for e in fleet(8, effect=0, topic=f"small-{n}")]
+    episodes = fleet(200, effect=0.8) + others
+    assert [m["topic"] for m in lessons(episodes)] == ["deploys"]
+    with CHECKS.without("one_topic"):
+        assert {m["topic"] for m in lessons(episodes)} == {"deploys", None}
+
+
+def test_a_proposal_that_only_names_an_error_is_vetoed():
+    def behave(chance, task, agent):
+        fails = chance.random() < 0.5
+        return [
+            {"action": "query", "error": "no such column" if fails else None},
+            "end",
+        ], 0.3 if fails else 0.8
+
+    error = Hypothesis(behaviour=ErrorPredicate(action="query", contains="no such column"))
+    proposal = Proposal(question=error, author=Author(model="m", prompt_version="1"), seen=[])
+    rows = enumerate(map(json.dumps, simulate(400, behave)))
+    runs, group = EpisodeTable(read_episodes(rows, UNSET)), GroupState(proposals=[proposal])
+    assert search_rules(runs, group, ()).lessons == []
+    with CHECKS.without("bare_error"):
+        (lesson,) = search_rules(runs, group, ()).lessons
+    assert lesson.finding.rule.behaviour == error.behaviour
 
 
 def test_a_proposal_that_only_counts_steps_is_vetoed_as_a_repeated_step():

@@ -22,7 +22,7 @@ def test_a_context_value():
         region = chance.choice(["eu", "us", "asia"])
         return region == "eu", [], {"context": {"region": region}}
 
-    assert advice(depending_on(draw)) == ['When `region` is "eu", use `verify`']
+    assert advice(depending_on(draw)) == ['When `region` is "eu", use `verify` before you finish']
 
 
 def test_a_quantity_in_the_context():
@@ -52,7 +52,7 @@ def test_what_a_later_step_returned_is_no_condition():
     episodes = fleet(600)
     for episode in episodes:
         episode["steps"][-1]["result"] = "live" if episode["outcome"]["success"] else "rolled back"
-    assert advice(episodes) == ["Use `verify`"]
+    assert advice(episodes) == ["Use `verify` before you finish"]
 
 
 def test_a_word_of_the_task():
@@ -60,12 +60,14 @@ def test_a_word_of_the_task():
         kind = chance.choice(["migration", "hotfix", "release"])
         return kind == "migration", [], {"task": f"{kind} #{chance.randrange(10**6)}"}
 
-    assert advice(depending_on(draw)) == ['When the task mentions "migration", use `verify`']
+    assert advice(depending_on(draw)) == [
+        'When the task mentions "migration", use `verify` before you finish'
+    ]
 
 
 def test_an_agent():
     episodes = depending_on(lambda chance, task, agent: (agent == 2, [], {}))
-    assert advice(episodes) == ['When the agent is "agent-2", use `verify`']
+    assert advice(episodes) == ['When the agent is "agent-2", use `verify` before you finish']
 
 
 def test_effects_that_cancel_out_are_two_rules():
@@ -90,7 +92,9 @@ def test_an_exception_adds_an_unless_in_a_new_version():
     new, opposite = lab.memories()
     assert (new["id"], old["rule"]["unless"]) == (old["id"], [])
     assert new["rule"]["unless"] == [{"type": "context", "key": "segment", "equals": "reseller"}]
-    assert new["statement"].startswith('Use `verify`, unless `segment` is "reseller": ')
+    assert new["statement"].startswith(
+        'Use `verify` before you finish, unless `segment` is "reseller": '
+    )
     assert "narrowed" in lab.reasons(new)
     assert opposite["statement"].startswith('When `segment` is "reseller", avoid `verify`')
     assert {"type": "exception_to", "to": new["id"]} in opposite["links"]

@@ -75,7 +75,7 @@ class Stream:
         return [memory.statement.partition(": ")[0] for memory in self.knowledge.active]
 
 
-BASIC, PREMIUM = (f'Use `offer` with `plan` = "{plan}"' for plan in ("basic", "premium"))
+BASIC, PREMIUM = (f'When you call `offer`, set `plan` to "{plan}"' for plan in ("basic", "premium"))
 
 
 @pytest.mark.parametrize("metric", ["revenue_usd", "calls_booked", "time_saved", "Cost Saved"])
@@ -91,7 +91,7 @@ def test_a_gain_is_told_in_its_own_unit_and_is_not_crowded_out_by_costs():
 
     lab = Lab(directions=higher("revenue_usd")).study(offers("revenue_usd", costs=costs))
     (lesson,) = lab.memories()
-    assert lesson["statement"].startswith("Use `offer`: 30.7")
+    assert lesson["statement"].startswith("Use `offer` before you finish: 30.7")
     assert "in `revenue_usd` on average with it" in lesson["statement"]
     assert lesson["evidence"]["effect"] == pytest.approx(21, abs=2)
 
@@ -133,7 +133,7 @@ def test_a_rule_whose_metric_has_lost_its_direction_is_withdrawn_and_may_return(
     ("episodes", "wrong", "right", "advice"),
     [
         (plans("x"), lower("x"), higher("x"), PREMIUM),
-        (scored(fleet(300), "x"), higher("x"), lower("x"), "Use `verify`"),
+        (scored(fleet(300), "x"), higher("x"), lower("x"), "Use `verify` before you finish"),
     ],
     ids=["metric", "score"],
 )

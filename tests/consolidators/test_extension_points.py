@@ -36,10 +36,11 @@ def add_file(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
-def repeating(count, odds=0.2, **options):
+def transfers(count, odds=0.2, **options):
     def behave(chance, task, agent):
-        steps = [{"action": "search", "args": {"query": str(chance.random())}} for _ in range(2)]
-        return ([steps[0]] * 2, odds) if chance.random() < 0.5 else (steps, 0.8)
+        source, other = chance.sample(range(1000, 9999), 2)
+        target, odds_of_run = (source, odds) if chance.random() < 0.5 else (other, 0.8)
+        return [{"action": "transfer", "args": {"from": source, "to": target}}], odds_of_run
 
     return simulate(count, behave, **options)
 
@@ -47,25 +48,28 @@ def repeating(count, odds=0.2, **options):
 def test_the_guides_own_test_of_its_detector_passes(add_file):
     add_file(DETECTORS, DETECTOR)
     exec(DETECTOR_TEST, module := {})
-    module["test_a_repeated_call_is_learned"]()
+    module["test_a_transfer_to_the_same_account_is_learned"]()
 
 
-def test_a_new_detectors_rule_is_mined_served_and_checked(add_file, hardwon, jsonl):
-    assert advice(repeating(300)) == []
+def test_a_new_detectors_rule_is_mined_served_guarded_and_checked(add_file, hardwon, jsonl):
+    assert advice(transfers(300)) == []
     add_file(DETECTORS, DETECTOR)
-    hardwon("learn", jsonl(repeating(300)))
-    (served,) = hardwon("recall", "search twice", "--json").lines
-    assert served["rule"]["behaviour"] == {"type": "repeated_call", "action": "search"}
-    assert hardwon("recall", "--step", '{"action": "search"}', "--json").lines == [served]
-    (verdict,) = hardwon("check", jsonl(repeating(300, first=300)), "--json").lines
+    hardwon("learn", jsonl(transfers(300)))
+    (served,) = hardwon("recall", "transfer with the same value", "--json").lines
+    assert served["rule"]["behaviour"] == {"type": "same_value", "action": "transfer"}
+    assert hardwon("recall", "--step", '{"action": "transfer"}', "--json").lines == [served]
+    (verdict,) = hardwon("check", jsonl(transfers(300, first=300)), "--json").lines
     assert verdict["verdict"] == "confirmed"
+    later = transfers(20, first=600)
+    flagged = [bool(line["flags"]) for line in hardwon("guard", jsonl(later), "--json").lines]
+    assert flagged == [len({*episode["steps"][0]["args"].values()}) == 1 for episode in later]
 
 
 def test_a_new_detectors_rule_is_withdrawn_when_it_stops_holding(add_file):
     add_file(DETECTORS, DETECTOR)
-    lab = Lab().learn(repeating(200))
+    lab = Lab().learn(transfers(200))
     (rule,) = lab.memories()
-    assert lab.learn(repeating(600, odds=0.8, first=200)).memories() == []
+    assert lab.learn(transfers(600, odds=0.8, first=200)).memories() == []
     assert "faded" in lab.reasons(rule)
 
 

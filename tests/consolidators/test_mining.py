@@ -63,16 +63,33 @@ def test_one_lesson_in_several_guises_is_one_memory():
         shadows = [name for name in ("log", "tag") if verifies == (chance.random() < 0.85)]
         return ["build", *["verify"] * verifies, *shadows], 0.8 if verifies else 0.2
 
-    assert advice(simulate(600, behave)) == ["Use `verify`"]
+    assert advice(simulate(600, behave)) == ["Use `verify` before you finish"]
 
 
-def test_a_step_that_only_some_tasks_use_is_not_advised_for_all():
-    def behave(chance, task, agent):
-        if task >= 4:
-            return ["build"], 0.6
-        return (["build", "sign"], 0.9) if chance.random() < 0.6 else (["build"], 0.1)
+def signings(words, count=600, tasks=12):
+    """A third of the tasks fail unless they `sign`. The others never use it."""
 
-    assert advice(simulate(600, behave)) == ["Use `sign` when the task calls for it"]
+    def behave(chance, *_):
+        task = chance.randrange(tasks)
+        if task % 3:
+            return ["build", "ship"], 0.6, {"task": f"Ship service {task}"}
+        signs = ["sign"] * (chance.random() < 0.6)
+        return ["build", *signs, "ship"], 0.9 if signs else 0.3, {"task": f"Ship {words} {task}"}
+
+    return simulate(count, behave)
+
+
+@pytest.mark.parametrize("tasks", [12, 10**6])
+def test_a_step_that_only_some_tasks_use_says_which(tasks):
+    assert advice(signings("firmware", tasks=tasks)) == [
+        'When the task mentions "Ship firmware", use `sign` before you finish'
+    ]
+
+
+def test_a_step_whose_tasks_cannot_be_told_is_not_served():
+    lab = Lab().study(signings("service"))
+    (candidate,) = lab.memories("candidate")
+    assert (lab.advice(), candidate["doubt"][:22]) == ([], "only some tasks use it")
 
 
 def test_an_argument_is_learned():
@@ -80,7 +97,7 @@ def test_an_argument_is_learned():
         mode = chance.choice(["canary", "all", "half"])
         return [{"action": "ship", "args": {"mode": mode}}], 0.8 if mode == "canary" else 0.3
 
-    assert advice(simulate(400, behave)) == ['Use `ship` with `mode` = "canary"']
+    assert advice(simulate(400, behave)) == ['When you call `ship`, set `mode` to "canary"']
 
 
 def test_an_order_is_learned():
@@ -110,7 +127,7 @@ def test_a_phrase_that_alone_draws_an_error_is_blamed_for_it():
         error = "denied by policy" if "--force" in flags else None
         return [{"action": "sh", "args": {"cmd": command}, "error": error}], 0.1 if error else 0.8
 
-    assert advice(simulate(400, behave)) == ['Avoid `sh` with "--force" in `cmd`']
+    assert advice(simulate(400, behave)) == ['In `sh`, do not run a command with "--force"']
 
 
 def test_the_words_of_steps_that_were_doomed_anyway_are_no_lessons():
@@ -121,9 +138,7 @@ def test_the_words_of_steps_that_were_doomed_anyway_are_no_lessons():
             return [step | {"args": {"cmd": f"make t{chance.randrange(99)}"}}], 0.8
         return [step | {"error": "not a command"}], 0.05
 
-    assert advice(simulate(800, behave)) == [
-        'Write each `sh` so as not to draw the error "not a command"'
-    ]
+    assert advice(simulate(800, behave)) == []
 
 
 def test_a_step_that_only_follows_trouble_is_not_blamed():
@@ -155,7 +170,7 @@ def test_odd_values_in_contexts_and_arguments_are_only_data():
     for number, episode in enumerate(episodes):
         episode["context"] = {"size": number if number % 9 else odd[0], "": odd[number % 9]}
         episode["steps"][0]["args"] = {"^.*$": odd[number % 9]}
-    assert advice(episodes) == ["Use `verify`"]
+    assert advice(episodes) == ["Use `verify` before you finish"]
 
 
 def test_the_command_inside_a_catch_all_tool_is_learned_as_it_is_written():
@@ -167,7 +182,9 @@ def test_the_command_inside_a_catch_all_tool_is_learned_as_it_is_written():
         steps = [{"action": "bash", "args": {"command": command}} for command in commands]
         return steps, 0.8 if "make" in str(commands) else 0.3
 
-    assert advice(simulate(400, behave)) == ['Use `bash` with "make -B" in `command`']
+    assert advice(simulate(400, behave)) == [
+        'Use `bash` with "make -B" in `command` before you finish'
+    ]
 
 
 def test_a_habit_that_spread_while_results_improved_anyway_is_no_lesson():
@@ -184,7 +201,9 @@ def test_a_habit_that_spread_while_results_improved_anyway_is_no_lesson():
 
 @pytest.mark.parametrize("key", [lambda e: e["outcome"]["success"], lambda e: len(e["steps"])])
 def test_a_file_that_is_sorted_and_has_no_times_gives_the_same_lesson(key):
-    assert Lab().learn(sorted(fleet(300, time=None), key=key)).advice() == ["Use `verify`"]
+    assert Lab().learn(sorted(fleet(300, time=None), key=key)).advice() == [
+        "Use `verify` before you finish"
+    ]
 
 
 def test_what_is_not_yet_believed_is_a_candidate_and_keeps_its_id_once_it_is():
@@ -239,7 +258,11 @@ def test_one_loud_agent_makes_no_rule_for_the_fleet():
 
 
 def test_a_fleet_of_one_agent_still_learns():
-    assert advice(fleet(300, agent="solo")) == advice(fleet(300, agent=None)) == ["Use `verify`"]
+    assert (
+        advice(fleet(300, agent="solo"))
+        == advice(fleet(300, agent=None))
+        == ["Use `verify` before you finish"]
+    )
 
 
 def with_longer_failures(seed, effect):

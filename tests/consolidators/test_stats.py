@@ -125,9 +125,10 @@ def test_repeated_looks_fool_a_p_value_but_not_the_e_value():
 def test_the_scans_find_a_change_and_seldom_invent_one():
     rng, x = np.random.default_rng(5), np.resize([-0.5, 0.5], 600)
     place, z = slope_change_scan(x, x * (np.arange(600) < 400) + rng.normal(0, 0.3, 600), 0.09, 4)
-    assert (abs(place - 400) < 15, z > scan_threshold(600)) == (True, True)
-    invented = [slope_change_scan(x, rng.normal(size=600), 1, 4)[1] for _ in range(300)]
-    assert np.mean(np.array(invented) > scan_threshold(600)) < 0.02
+    assert (abs(place - 400) < 15, z > scan_threshold(600, 0.003)) == (True, True)
+    invented = [slope_change_scan(x, rng.normal(size=600), 1, 4)[1] for _ in range(3000)]
+    for alpha in (0.05, 0.01):
+        assert alpha / 4 < np.mean(np.array(invented) > scan_threshold(600, alpha)) <= alpha
     levels = np.where(np.arange(600) < 400, 0.8, 0.3)
     assert abs(mean_change_scan(rng.normal(levels, 0.3), 20, 10, 300)[1] - 400) < 15
     assert abs(bernoulli_cusum(rng.random(600) < levels, 0.8, 0.3)[0] - 400) < 15

@@ -49,7 +49,8 @@ def test_a_command_that_never_works_is_told_with_what_does_and_needs_no_outcome(
 
     (lesson,) = lessons(without_outcomes(60, behave))
     assert lesson["statement"].startswith(
-        'Avoid `bash` with "rspec" in `command`, and use "script/check"'
+        'In `bash`, do not run a command with "rspec" (the usual error is "command not found"); '
+        'use "script/check" instead: '
     )
     assert (lesson["rule"]["target"], lesson["evidence"]["with"]["successes"]) == ("step_error", 0)
     assert lesson["pitfall"]["error"] == "command not found"
@@ -80,7 +81,9 @@ def test_an_argument_that_lets_a_step_through_is_learned():
         error = "too large" * (chance.random() < (0.6 if size == 1000 else 0.1))
         return [{"action": "export", "args": {"rows": size}, "error": error}]
 
-    assert advice(without_outcomes(300, behave)) == ["Avoid `export` with `rows` = 1000"]
+    assert advice(without_outcomes(300, behave)) == [
+        'When you call `export`, do not set `rows` to 1000 (the usual error is "too large")'
+    ]
 
 
 def test_a_flag_is_compared_within_its_command():
@@ -148,7 +151,7 @@ def priced(price_of, odds_of=lambda model: 0.6, metric="cost"):
 
 def test_a_cheaper_choice_is_learned():
     (lesson,) = lessons(priced({"small": 0.1, "large": 0.3}))
-    assert lesson["statement"].startswith('Use `ask` with `model` = "small"')
+    assert lesson["statement"].startswith('When you call `ask`, set `model` to "small"')
     assert lesson["rule"]["target"] == "cost"
     assert lesson["evidence"]["effect"] == pytest.approx(-0.21, abs=0.04)
 

@@ -36,7 +36,7 @@ def test_a_rule_goes_with_the_episodes_that_supported_it(others):
     rest = fleet(others, effect=0, first=500)
     loud = [episode | {"agent": f"loud-{n % 4}"} for n, episode in enumerate(fleet(400))]
     lab = Lab().study(rest + loud)
-    assert lab.advice() == ["Use `verify`"]
+    assert lab.advice() == ["Use `verify` before you finish"]
     for number in range(4):
         lab.forget("agent", f"loud-{number}")
     assert lab.advice() == []

@@ -231,7 +231,7 @@ def test_a_new_wording_keeps_the_meaning_and_the_numbers(hardwon, jsonl, llm, wo
     llm.propose(notes=[{"memory": 0, "wording": wording}])
     lesson, _ = hardwon("learn", jsonl(fleet(200)), "--json").lines
     advice, figures = lesson["statement"].split(": ")
-    assert advice == (wording if is_kept else "Use `verify`")
+    assert advice == (wording if is_kept else "Use `verify` before you finish") == lesson["advice"]
     assert f"(of {lesson['evidence']['with']['episodes']})" in figures
 
 

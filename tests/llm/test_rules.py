@@ -39,7 +39,8 @@ def test_a_true_proposal_is_kept_with_counted_evidence_and_false_ones_are_not(ha
     false = [{"type": "step", "action": "lint"}, {"type": "error", "action": "never_seen"}]
     llm.propose(VERIFY_IN_EU, *false, {"type": "order", "action": "lint", "followed_by": "ship"})
     episodes = fleet_beyond_mining(300)
-    lesson, opposite, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    *both, summary = hardwon("learn", jsonl(episodes), "--json").lines
+    lesson, opposite = sorted(both, key=lambda memory: memory["rule"]["effect"])
     assert opposite["rule"]["effect"] == "hurts"
     assert lesson["statement"].startswith('When `region` is "eu", before `ship`, use `verify`')
     provenance = lesson["provenance"]
@@ -143,7 +144,7 @@ def test_junk_that_fits_the_schema_fails_no_job_and_makes_no_memory(hardwon, jso
     episodes = [e | {"text": "I shipped it."} for t in "abc" for e in fleet(200, topic=t)]
     *lessons, summary = hardwon("learn", jsonl(episodes), "--json").lines
     assert summary["proposals"] > 300
-    assert [lesson["statement"][:13] for lesson in lessons] == ["Use `verify`:"] * 3
+    assert [lesson["advice"] for lesson in lessons] == ["Use `verify` before you finish"] * 3
 
 
 def test_load_reflect_scores_a_good_model_above_a_silent_one(hardwon, llm, home):

@@ -18,7 +18,7 @@ from hardwon.load.quality.compared_systems import (
 from hardwon.load.worlds import EFFECT, World
 from hardwon.schemas.predicates import ContextPredicate, StepPredicate
 from hardwon.schemas.rule import Rule
-from tests.consolidators.test_checks import helpful_error
+from tests.consolidators.test_checks import earlier_error
 from tests.support.fleets import fleet
 
 
@@ -82,8 +82,8 @@ def test_files_are_learned_in_part_and_retested_on_the_rest(hardwon, jsonl, home
 
 
 def test_a_check_can_be_left_out_to_see_what_it_buys(hardwon, jsonl):
-    episodes, _ = helpful_error()
+    episodes, _ = earlier_error()
     command = ("load", "evaluate", jsonl(episodes), "--seeds", 0, "--processes", 1, "--json")
     assert hardwon(*command).lines[0]["of"] == {"hardwon": 0}
-    assert hardwon(*command, "--without", "helpful_error").lines[0]["of"] == {"hardwon": 6}
+    assert hardwon(*command, "--without", "earlier_error").lines[0]["of"] == {"hardwon": 6}
     assert "run_length" in hardwon(*command, "--without", "nonsense", status=2).err

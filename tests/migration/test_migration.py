@@ -73,7 +73,7 @@ def test_a_migrated_store_goes_on_learning(opened, hardwon, jsonl, monkeypatch):
     assert sides(rules["deploys"]) == true_sides(fleet(120) + more)
     assert sides(rules["late"]) == true_sides(fleet(60, topic="late"))
     advice = {topic: rule["statement"].partition(":")[0] for topic, rule in rules.items()}
-    assert advice["support"] in ("Avoid `snap_back`", "Use `apologise`")
+    assert advice["support"] in ("Avoid `snap_back`", "Use `apologise` before you finish")
     assert ("annual" in advice["offers"]) == (rules["offers"]["rule"]["effect"] == "helps")
 
 

@@ -29,7 +29,9 @@ def stored(hardwon, jsonl, home):
     with open_ledger(home) as ledger, ledger.transaction():
         entries = {entry.id: entry for _, entries in ledger.pages_after(0) for entry in entries}
         entry = entries[f"memory/{mined['id']}@{mined['version']}"]
-        fields = {name: getattr(LESSON, name) for name in ("rule", "statement", "concepts")}
+        fields = {
+            name: getattr(LESSON, name) for name in ("rule", "statement", "advice", "concepts")
+        }
         record = entry.record.model_copy(update=fields | {"id": ID, "version": 1})
         ledger.append([entry.model_copy(update={"record": record})])
 

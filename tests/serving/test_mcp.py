@@ -54,7 +54,12 @@ def test_the_tools_work_on_the_store_itself(hardwon, jsonl):
 
 def test_for_a_server_the_key_decides_the_tools_whatever_the_flags(serve, key_for):
     variables = {"HARDWON_URL": serve(), "HARDWON_API_KEY": key_for("read")}
-    assert converse(names, "--role", "admin", **variables) == {"recall", "explain", "list_memories"}
+    assert converse(names, "--role", "admin", **variables) == {
+        "recall",
+        "guard",
+        "explain",
+        "list_memories",
+    }
 
 
 def test_a_review_of_an_earlier_version_is_refused(hardwon, jsonl, serve):

@@ -65,7 +65,17 @@ def requests(chance, ids):
         }
         chosen = dict(chance.sample(sorted(options.items()), chance.randrange(3)))
         yield "POST", "/v1/recall", {"query": query, "limit": 100} | chosen
-    for kind in ["model", "skill", "counterpoint", "fact", "decision", "experience", "image"]:
+    yield "POST", "/v1/guard", {"topic": "deploys", "steps": [{"action": "ship"}]}
+    for kind in [
+        "model",
+        "warning",
+        "skill",
+        "counterpoint",
+        "fact",
+        "decision",
+        "experience",
+        "image",
+    ]:
         more = chance.choice(["status=any", "status=candidate", f"cursor={chance.choice(ids)}"])
         yield "GET", f"/v1/memories?kind={kind}&limit=500&{more}", None
     yield "GET", "/v1/me", None
@@ -177,6 +187,7 @@ class Reader:
 
         for name, arguments in [
             ("recall", {"query": "billing-db port, tabs and verify", "history": True}),
+            ("guard", {"topic": "deploys", "steps": [{"action": "ship"}]}),
             ("list_memories", {"status": "any"}),
             ("explain", {"id": self.chance.choice(self.own)}),
         ]:

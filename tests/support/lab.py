@@ -82,7 +82,10 @@ class Lab:
         return [memory.model_dump(mode="json") for memory in chosen]
 
     def advice(self, status="active"):
-        return sorted(memory["statement"].partition(": ")[0] for memory in self.memories(status))
+        return sorted(memory["advice"] for memory in self.memories(status))
+
+    def warnings(self, status="active"):
+        return sorted(memory["advice"] for memory in self.memories(status, "warning"))
 
     def values(self, status="active"):
         return sorted(memory["fact"]["value"] for memory in self.memories(status, "fact"))

@@ -1,17 +1,15 @@
-"""Vetoes findings that do not say when they apply, or that only reflect how far a run had got."""
+"""Vetoes findings that only reflect how far a run had got, or that would advise a mistake."""
 
 import numpy as np
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.trajectory import trajectory_detector_of
-from hardwon.consolidators.features.columns import distinct
-from hardwon.consolidators.features.task_needs import task_needs
 from hardwon.consolidators.features.vocabulary import finishing_action
 from hardwon.consolidators.guard.precision import Precision
 from hardwon.consolidators.rules.checks.base import MAXIMIZED, check
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.schemas.moment_predicates import MomentPredicate
-from hardwon.schemas.predicates import StepPredicate, TaskPredicate
+from hardwon.schemas.predicates import StepPredicate
 from hardwon.schemas.rule import STEP_ERROR
 
 
@@ -55,21 +53,3 @@ def same_point(finding: Finding, threshold: float) -> bool:
     excess = record.excess.times(-rule.sign)
     is_sizeable = excess.effect >= CONFIG.shares.substantial * finding.benefit.effect
     return is_sizeable and excess.z >= CONFIG.z.sure
-
-
-@check("only some tasks use it, and nothing in their words says which", ["outcome"], "replication")
-def unstated_tasks(finding: Finding, threshold: float) -> bool:
-    """The evidence says nothing of the tasks that never use a step, so they must be left out."""
-    runs, rule, step = finding.runs, finding.rule, finding.rule.behaviour
-    if not isinstance(step, StepPredicate) or any(isinstance(c, TaskPredicate) for c in rule.when):
-        return True
-    if rule.effect == "hurts" and step.contains is None:
-        return True
-    treated = finding.treated
-    for phrase in runs.derived(task_needs).get(step, ()):
-        if runs.holds(phrase)[treated].mean() >= CONFIG.shares.nearly_all:
-            return False
-    population = finding.population & np.isin(runs.topics, runs.topics[treated])
-    share = treated.sum() / population.sum()
-    by_chance = (1 - (1 - share) ** np.bincount(runs.tasks[population])).sum()
-    return bool(len(distinct(runs.tasks[treated])) >= CONFIG.subgroups.some_tasks_share * by_chance)

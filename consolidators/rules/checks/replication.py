@@ -7,12 +7,14 @@ import numpy as np
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.features.columns import distinct
 from hardwon.consolidators.features.targets import Sample
+from hardwon.consolidators.features.task_needs import task_needs
 from hardwon.consolidators.rules.checks.base import check
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.sign_flips import wins_some_tasks
 from hardwon.consolidators.stats import Mask, Positions
 from hardwon.consolidators.stats.estimate import UNKNOWN, Estimate, cluster_score_z
-from hardwon.schemas.predicates import StepPredicate
+from hardwon.schemas.moment_predicates import MomentPredicate
+from hardwon.schemas.predicates import StepPredicate, TaskPredicate
 
 
 @check("one writer carries it; it needs runs of other writers", stage="replication")
@@ -68,6 +70,26 @@ def one_topic(finding: Finding, threshold: float) -> bool:
     return is_sizeable and others.z >= CONFIG.z.strong
 
 
+@check("only some tasks use it, and nothing in their words says which", ["outcome"], "replication")
+def unstated_tasks(finding: Finding, threshold: float) -> bool:
+    """The evidence says nothing of the tasks that never use a step, so they must be left out."""
+    runs, rule, step = finding.runs, finding.rule, finding.rule.behaviour
+    if not isinstance(step, StepPredicate) or any(isinstance(c, TaskPredicate) for c in rule.when):
+        return True
+    # Such advice applies whenever an agent is about to make the call.
+    if step.contains is None and (rule.effect == "hurts" or step.is_about_an_argument):
+        return True
+    treated, phrases = finding.treated, runs.derived(task_needs).get(step, ())
+    if any(runs.holds(phrase)[treated].mean() >= CONFIG.shares.nearly_all for phrase in phrases):
+        return False
+    population = finding.population & np.isin(runs.topics, runs.topics[treated])
+    if rule.effect == "hurts":
+        population &= runs.holds(StepPredicate(action=step.action))
+    share = treated.sum() / population.sum()
+    by_chance = (1 - (1 - share) ** np.bincount(runs.tasks[population])).sum()
+    return bool(len(distinct(runs.tasks[treated])) >= CONFIG.subgroups.some_tasks_share * by_chance)
+
+
 def holds_across_writers(finding: Finding) -> bool:
     """Whether the other writers agree with the one that speaks most for the finding.
 
@@ -101,9 +123,10 @@ def shortfall_z(sample: Sample, follows: Mask, baseline: Mask, cases: Mask) -> f
 
 def _scope(finding: Finding) -> Mask:
     """The runs that meet the rule's conditions, whichever steps they took."""
-    return finding.runs.population(
-        finding.rule.model_copy(update={"when": finding.rule.conditions})
-    )
+    runs, rule = finding.runs, finding.rule
+    if isinstance(rule.behaviour, MomentPredicate):  # Its occasion is one of those steps.
+        return runs.meeting(rule.conditions, rule.unless)
+    return runs.population(rule.model_copy(update={"when": rule.conditions}))
 
 
 def _others_agree(finding: Finding, others: Mask) -> bool:
