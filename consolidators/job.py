@@ -108,12 +108,14 @@ def _consolidate_group(
     images = job.viewing.at_hand if job.viewing else set()
     given = MinerInput(
         *(runs, group, versions, void, observed, images, has_visual_concepts, job.members),
+        drafted=[],
         stats=stats,
         counts=result.counts,
     )
     miners = [m for m in MINERS if not job.key.is_a_pool or (m.pools and runs.is_pooled)]
-    drafts = [miner.mine(given) for miner in sorted(miners, key=lambda miner: miner.order)]
-    group = reconcile(group, drafts, void, runs, versions, job.policy.requires_approval)
+    for miner in sorted(miners, key=lambda miner: miner.order):
+        given.drafted.append(miner.mine(given))
+    group = reconcile(group, given.drafted, void, runs, versions, job.policy.requires_approval)
 
     cited = cited_by([state.memory for state in group.live])
     cited |= {statement.source.episode or "" for statement in replies.statements}

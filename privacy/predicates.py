@@ -29,6 +29,8 @@ def is_plainly_personal(predicate: Predicate) -> bool:
     if isinstance(predicate, PreconditionPredicate):
         values = ((f"{predicate.source}.{test.path}", test.equals) for test in predicate.fields)
         return any(is_private(key, value) for key, value in values)
+    if isinstance(predicate, MomentPredicate):
+        return any(MASK in text or is_private("", text) for text in predicate.texts)
     return any(personal_fields(predicate))
 
 

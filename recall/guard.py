@@ -18,6 +18,7 @@ from hardwon.sinks.payload import LATEST, memory_of, topic_key
 from hardwon.sinks.projection import Projection
 
 _FRESH_SECONDS = 2.0
+_MARGIN_SECONDS = 0.02
 _MAX_CACHED_TOPICS = 1_000
 
 
@@ -26,7 +27,7 @@ class _Cached(NamedTuple):
     stored: list[str]
     """The lessons as they were read, so that unchanged ones are not parsed again."""
     writes: int
-    until: float
+    read_at: float
 
 
 class Guard:
@@ -50,6 +51,11 @@ class Guard:
         checker = self._checker(audience, run.topic)
         return self._answer(checker, Moment.after(run, planned), place, run.id)
 
+    def is_ready(self, audience: Audience, topic: str | None) -> bool:
+        """Whether a check that starts at once will not wait for Qdrant."""
+        cached = self._cache.get((audience, topic))
+        return cached is not None and self._is_fresh(cached, _FRESH_SECONDS - _MARGIN_SECONDS)
+
     def replay(self, audience: Audience, episode: NormalizedEpisode) -> Iterator[Flag]:
         """What `check` would have said before each of the episode's steps, and at its end."""
         checker = self._checker(audience, episode.topic)
@@ -72,10 +78,13 @@ class Guard:
             withheld_memories=[memory.reference for memory in withheld],
         )
 
+    def _is_fresh(self, cached: _Cached, seconds: float) -> bool:
+        return cached.writes == self._store.writes and time.monotonic() - cached.read_at < seconds
+
     def _checker(self, audience: Audience, topic: str | None) -> Checker:
         key, writes = (audience, topic), self._store.writes
         cached = self._cache.get(key)
-        if cached and cached.writes == writes and time.monotonic() < cached.until:
+        if cached and self._is_fresh(cached, _FRESH_SECONDS):
             return cached.checker
         where = {**Query(audience=audience).scope(RULE_KINDS), "shelf": [topic_key(topic)]}
         with self._store.collection.open() as points:
@@ -87,7 +96,7 @@ class Guard:
             checker = Checker(sorted(map(memory_of, payloads), key=reading_order))
         with self._lock:
             self._cache.pop(key, None)
-            self._cache[key] = _Cached(checker, stored, writes, time.monotonic() + _FRESH_SECONDS)
+            self._cache[key] = _Cached(checker, stored, writes, time.monotonic())
             if len(self._cache) > _MAX_CACHED_TOPICS:
                 del self._cache[next(iter(self._cache))]
         return checker

@@ -16,14 +16,12 @@ from hardwon.recall.query import Query
 from hardwon.schemas.access import Caller, Pin
 from hardwon.schemas.api import (
     Guarded,
-    GuardRequest,
     Recalled,
     RecallRequest,
     ReviewResult,
     version_in,
 )
 from hardwon.schemas.counters import Counters
-from hardwon.schemas.episode import Step
 from hardwon.schemas.errors import BadRecordError, UsageError
 from hardwon.schemas.memory import Memory
 from hardwon.schemas.messages import ReviewAction, ReviewDecision
@@ -89,17 +87,10 @@ class Service:
             withheld_memories=[memory.reference for memory in memories if memory.withheld],
         )
 
-    def guard(self, caller: Caller, request: GuardRequest) -> Guarded:
-        began, planned = time.perf_counter(), _normalized(request.step) if request.step else None
-        run = NormalizedEpisode(
-            id=request.episode,
-            topic=request.topic,
-            agent=request.agent,
-            task=request.task,
-            task_id=request.task_id,
-            context=request.context,
-            steps=[*map(_normalized, request.steps)],
-        )
+    def guard(
+        self, caller: Caller, run: NormalizedEpisode, planned: NormalizedStep | None
+    ) -> Guarded:
+        began = time.perf_counter()
         guarded = self.the_guard.check(audience_of(caller), run, planned)
         self.counters.time("guard", time.perf_counter() - began)
         self.counters.add("guards", label="flagged" if guarded.flags else "clear")
@@ -127,10 +118,6 @@ class Service:
             return self.image_search.hits_for(self.projection.collection, query, read_image(uri))
         except (BadRecordError, UsageError) as error:
             raise BadRecordError(f"image: {error}") from None
-
-
-def _normalized(step: Step) -> NormalizedStep:
-    return NormalizedStep(step.action, step.args, step.result, step.error, step.actor)
 
 
 def _check_sizes(request: RecallRequest) -> None:

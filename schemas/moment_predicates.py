@@ -43,10 +43,12 @@ class LoopPredicate(MomentPredicate):
     action: str | None = omitted()
     error: str | None = omitted()
     """The template of the error that the earlier call met."""
+    except_errors: tuple[str, ...] | None = omitted()
+    """The templates of the errors after which it is no mistake."""
 
     @property
     def texts(self) -> list[str]:
-        return [self.error] if self.error else []
+        return [self.error] if self.error else [*(self.except_errors or ())]
 
     @property
     def mistake(self) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 """The agent goes round in circles: it makes a call again, or nearly the same call."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from hardwon.consolidators.config import CONFIG
@@ -11,7 +11,7 @@ from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.error_templates import quoted_terms, template_of
 from hardwon.consolidators.features.moment import Feature, Moment, has_word, is_empty, texts_in
 from hardwon.consolidators.features.moment_table import Clause, one_of
-from hardwon.consolidators.formatting import code, quote
+from hardwon.consolidators.formatting import code, listed, quote
 from hardwon.schemas.moment_predicates import LoopPredicate
 from hardwon.schemas.normalized import NormalizedStep
 from hardwon.schemas.rule import Rule
@@ -20,6 +20,7 @@ _CALLS_COMPARED = 30
 _FAILURES_COMPARED = 3
 _MAX_COMPARED_LENGTH = 2_000
 _MAX_TEMPLATES = 8
+_MAX_EXCEPTIONS = 2
 _WORD = re.compile(r"\w+")
 _AFTER_A_FAILURE = ("failed", "just_failed", "rejected_name")
 
@@ -38,7 +39,7 @@ _WORDING = {
     ),
     "just_failed": (
         "a {call} that has just failed is made again",
-        "when a {call} has just failed, do not make it again as it is",
+        "do not repeat a {call} that has just failed",
         "change the call, or do something else first",
     ),
     "near": (
@@ -53,7 +54,7 @@ _WORDING = {
     ),
     "rejected_name": (
         "a {call} uses a name that an earlier error complained of",
-        "when an error complains of a name or a value, do not use that one in another {call}",
+        "do not use a name or a value that an error has complained of in another {call}",
         "replace it",
     ),
     "answered": (
@@ -116,8 +117,17 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
                     yield from self.parts(of_an_action, runs)
         elif how in _AFTER_A_FAILURE and predicate.error is None:
             errors = dict(common(self.read, "retry_of", MIN_RUNS)).get(("retry_of", action), [])
-            for error in filter(None, errors[:_MAX_TEMPLATES]):
-                yield LoopPredicate(how=how, action=action, error=error)
+            for error in errors[:_MAX_TEMPLATES]:
+                if error and error not in (predicate.except_errors or ()):
+                    yield LoopPredicate(how=how, action=action, error=error)
+
+    def without(
+        self, predicate: LoopPredicate, parts: Collection[LoopPredicate]
+    ) -> LoopPredicate | None:
+        errors = sorted({*(predicate.except_errors or ()), *(part.error or "" for part in parts)})
+        if predicate.action is None or len(errors) > _MAX_EXCEPTIONS:
+            return None
+        return predicate.model_copy(update={"except_errors": tuple(errors)})
 
     def targets(self, predicate: LoopPredicate) -> tuple[str, ...]:
         """Tools differ in how often they fail, so steps are compared only within one.
@@ -131,6 +141,8 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
         name = _OCCASIONS.get(predicate.how, _AGAIN)
         if predicate.error:
             occasion = one_of(("retry_of", predicate.action), predicate.error)
+        elif predicate.except_errors:
+            occasion = Clause(("retry_of", predicate.action), predicate.except_errors)
         else:
             occasion = one_of(name, predicate.action) if predicate.action else Clause(name)
         return Pattern((occasion,), (one_of(_LOOP, predicate.how),))
@@ -153,7 +165,8 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
 def _in_words(predicate: LoopPredicate, wording: str) -> str:
     call = f"call to {code(predicate.action)}" if predicate.action else "call"
     after = f"after the error {quote(predicate.error)}, " if predicate.error else ""
-    return after + wording.format(call=call)
+    errors = listed([*map(quote, predicate.except_errors or ())], "or")
+    return after + wording.format(call=call) + f", unless the error was {errors}" * bool(errors)
 
 
 def _failed(same: list[NormalizedStep]) -> bool:

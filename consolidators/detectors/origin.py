@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
@@ -82,14 +81,17 @@ class OriginDetector(TrajectoryDetector[OriginPredicate]):
         return f"when you call {code(predicate.action)}, {advice}"
 
     def better_move(self, predicate: OriginPredicate, runs: EpisodeTable) -> str | None:
-        """Names the sources that many of the other calls had."""
+        """Names the sources of the other calls, less any that did worse still."""
         if predicate.how == "unconfirmed":
             return "look it up first, and copy it from a result"
         rows = runs.moments.values(self.read, ("origin", predicate.action, predicate.arg))
-        others = {origin: len(rows[origin]) for origin in rows if origin in _SOURCES}
-        others.pop(predicate.how, None)
-        least = (1 - CONFIG.shares.most) * sum(others.values())
-        common = [origin for origin in _SOURCES if others.get(origin, 0) > least]
+        failed = runs.moments.failed
+        common = [
+            origin
+            for origin in _SOURCES
+            if origin != predicate.how and len(rows.get(origin, ())) >= MIN_RUNS
+            if failed[rows[origin]].mean() <= failed[rows[predicate.how]].mean()
+        ]
         if "both" in common and common[1:]:
             common.remove("both")
         return f"take it from {listed([_SOURCES[o] for o in common], 'or')}" if common else None

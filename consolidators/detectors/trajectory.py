@@ -93,12 +93,11 @@ class TrajectoryDetector(Detector[M]):
 
     def shows_at(self, predicate: M, moment: Moment) -> bool:
         occasion, choice = self.pattern(predicate)
-        features = moment.features(self.read)
-        return all(clause.accepts(features) for clause in occasion + choice)
+        return self.matches(occasion + choice, moment)
 
-    def is_occasion(self, predicate: M, moment: Moment) -> bool:
+    def matches(self, clauses: Iterable[Clause], moment: Moment) -> bool:
         features = moment.features(self.read)
-        return all(clause.accepts(features) for clause in self.pattern(predicate).occasion)
+        return all(clause.accepts(features) for clause in clauses)
 
     def find_occasions(self, predicate: M, runs: EpisodeTable) -> Mask:
         return runs.moments.where(self.read, self.pattern(predicate).occasion)

@@ -22,7 +22,8 @@ class Clause(NamedTuple):
     """By default, and with no values, it only needs the feature to be there."""
 
     def accepts(self, features: Mapping[Name, Collection[Hashable]]) -> bool:
-        own = features.get(self.name, ())
+        if (own := features.get(self.name)) is None:
+            return self.needs == "none_of"
         if self.needs == "another":
             return any(value not in self.values for value in own)
         return any(value in self.values for value in own) == (self.needs == "one_of")

@@ -10,7 +10,7 @@ from hardwon.consolidators.detectors.trajectory import trajectory_detector_of
 from hardwon.consolidators.features.moment import Moment
 from hardwon.consolidators.guard.breaches import Breach, Test, breaches_of
 from hardwon.schemas.memory import Memory
-from hardwon.schemas.moment_predicates import EndingPredicate, UnverifiedPredicate
+from hardwon.schemas.moment_predicates import EndingPredicate, MomentPredicate, UnverifiedPredicate
 from hardwon.schemas.predicates import CustomPredicate
 
 _Compiled = tuple[int, list[tuple[Callable[[Moment], bool], bool]]]
@@ -61,8 +61,10 @@ def _move_of(breach: Breach) -> str | None:
 def _compiled(test: Test) -> Callable[[Moment], bool]:
     if (predicate := test.predicate) is None:
         return _is_the_finish if test.when == "finish" else _is_the_start
-    if test.when == "occasion":
-        return partial(trajectory_detector_of(predicate).is_occasion, predicate)
+    if isinstance(predicate, MomentPredicate) and test.when != "before":
+        own = trajectory_detector_of(predicate)
+        occasion, choice = own.pattern(predicate)
+        return partial(own.matches, occasion if test.when == "occasion" else choice + occasion)
     detector = detector_of(predicate)
     return partial(detector.shows_at if test.when == "now" else detector.holds_before, predicate)
 

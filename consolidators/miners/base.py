@@ -38,6 +38,8 @@ class MinerInput:
     """Whether this job has clustered the images' regions. Without a vision model it has not."""
     members: Members
     """In a pool, what each of its topics has learned by itself."""
+    drafted: list[Drafts]
+    """What the miners before this one have drafted."""
     stats: JobStats
     counts: list[tuple[Count, str, int]]
     """A miner may add to these last two: what it had to work with, and counts for the metrics."""

@@ -12,6 +12,7 @@ from hardwon.consolidators.skills.corroboration import (
 from hardwon.consolidators.skills.discovery import SkillCandidate
 from hardwon.consolidators.skills.procedures import StepSequences
 from hardwon.schemas.memory import Observed, Provenance
+from hardwon.schemas.predicates import StepPredicate
 from hardwon.schemas.state import MemoryState
 
 _CITED = 3
@@ -40,6 +41,13 @@ class SkillMiner(Miner):
         return Drafts(list(drafts.values()), ended)
 
 
+def _contested_actions(given: MinerInput) -> set[str]:
+    """The actions that help on some of the topic's tasks and hurt on others."""
+    sides = (side for own in given.drafted for one in own.live for side in one.memory.sides or ())
+    steps = (side.rule.behaviour for side in sides if side.rule)
+    return {s.action for s in steps if isinstance(s, StepPredicate) and not s.is_about_an_argument}
+
+
 def _skill(candidate: SkillCandidate, given: MinerInput, ids: Ids) -> MemoryState | None:
     verbs = candidate.procedure.verbs
     old = candidate.existing or ids.find(lambda s: bool(s.procedure and s.procedure.verbs == verbs))
@@ -48,7 +56,7 @@ def _skill(candidate: SkillCandidate, given: MinerInput, ids: Ids) -> MemoryStat
     if described is None:
         return None
     skill, episodes = described
-    advice = advise_skill(skill, given.versions.key.topic)
+    advice = advise_skill(skill, given.versions.key.topic, _contested_actions(given))
     memory = given.versions.draft(
         id=memory_id,
         kind="skill",

@@ -68,8 +68,9 @@ def search_warnings(runs: EpisodeTable, group: GroupState, rules: Sequence[Mask]
     found.earned += (
         warning
         for predicate, threshold in _hypotheses(runs)
-        if predicate not in known and _lesson_id(predicate) not in struck
-        if (warning := search.test(predicate, threshold))
+        if _lesson_id(predicate) not in struck
+        for warning in search.test(predicate, threshold)
+        if warning.predicate not in known
     )
     return found
 
@@ -91,19 +92,22 @@ class _Search:
     def __init__(self, runs: EpisodeTable, rules: Sequence[Mask]) -> None:
         self._runs, self._rules = runs, rules
 
-    def test(self, predicate: Predicate, threshold: float) -> EarnedWarning | None:
-        """A new warning, with each prediction that it has earned."""
-        earned: EarnedWarning | None = None
+    def test(self, predicate: Predicate, threshold: float) -> Iterator[EarnedWarning]:
+        """The warning with each prediction that it has earned, and the same with exceptions."""
+        detector, flagged = trajectory_detector_of(predicate), self._flagged(predicate)
+        records, wrong = {}, set[Predicate]()
         for prediction in reversed(get_args(Prediction)):
             record, cost = self._record(predicate, prediction)
-            if earned is None and (narrower := self._without_wrong_parts(predicate, record)):
-                # Any set of parts might have been left, and the threshold pays for that choice.
-                parts = len([*trajectory_detector_of(predicate).parts(predicate, self._runs)])
-                return self.test(narrower, threshold + parts * math.log(2))
             if self._is_earned(predicate, record, threshold + cost):
-                earned = earned or EarnedWarning(predicate, self._flagged(predicate), {})
-                earned.records[prediction] = record
-        return earned
+                records[prediction] = record
+            if not wrong and record.excess.effect > 0 and record.excess.log_e_value >= threshold:
+                wrong = set(self._wrong_parts(predicate, record, _LIMITS.precision_to_stay))
+        if records:
+            yield EarnedWarning(predicate, flagged, records)
+        if wrong and (narrower := detector.without(predicate, wrong)):
+            # Any set of parts might have been left out, and the threshold pays for that choice.
+            parts = len([*detector.parts(predicate, self._runs)])
+            yield from self.test(narrower, threshold + parts * math.log(2))
 
     def revalidate(self, held: MemoryState) -> EarnedWarning | Withdrawal | None:
         predicate, verdicts = held.rule.behaviour, []
@@ -175,14 +179,6 @@ class _Search:
             return False
         comparable = trajectory_detector_of(predicate).find_comparable(predicate, self._runs)
         return checks.is_explained(record, self._alike, comparable)
-
-    def _without_wrong_parts(self, predicate: Predicate, record: Precision) -> Predicate | None:
-        detector = trajectory_detector_of(predicate)
-        if detector.without(predicate, ()) is None or record.prediction != "failure":
-            return None
-        wrong = list(self._wrong_parts(predicate, record, _LIMITS.precision_to_stay))
-        narrower: Predicate | None = detector.without(predicate, wrong) if wrong else None
-        return narrower
 
     def _wrong_parts(
         self, predicate: Predicate, record: Precision, least: float

@@ -19,7 +19,7 @@ def select_warnings(
     earned: Sequence[EarnedWarning], alarms: Mapping[Prediction, Alarms]
 ) -> list[EarnedWarning]:
     """Adds the chosen ones to `alarms`, and takes from each the predictions that do not fit."""
-    remaining = list(earned)
+    remaining, held = list(earned), {w.rule.lesson_id for w in earned if w.held}
     chosen: list[EarnedWarning] = []
     while len(chosen) < _LIMITS.max_warnings:
         for warning in remaining:
@@ -31,7 +31,7 @@ def select_warnings(
             }
         if not (remaining := [warning for warning in remaining if warning.records]):
             break
-        best = max(remaining, key=lambda warning: _worth(warning, alarms))
+        best = max(remaining, key=lambda warning: _worth(warning, alarms, held))
         chosen.append(best)
         remaining.remove(best)
         for prediction, record in best.records.items():
@@ -58,6 +58,7 @@ def _adds(record: Precision, rivals: list[Mask]) -> bool:
     return is_enough and cases.rate >= _LIMITS.precision_to_stay
 
 
-def _worth(warning: EarnedWarning, alarms: Mapping[Prediction, Alarms]) -> float:
+def _worth(warning: EarnedWarning, alarms: Mapping[Prediction, Alarms], held: set[str]) -> float:
+    """Every form of a lesson that is held has the head start, since any would continue it."""
     worth = sum(alarms[name].worth(record.flagged) for name, record in warning.records.items())
-    return round(worth * (CONFIG.selection.head_start if warning.held else 1), 6)
+    return round(worth * (CONFIG.selection.head_start if warning.rule.lesson_id in held else 1), 6)

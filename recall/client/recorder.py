@@ -125,6 +125,9 @@ class Recording:
     def _append(self, name: str, item: object) -> None:
         self.fields.setdefault(name, []).append(item)
 
+    def _extend(self, name: str, references: list[str]) -> None:
+        self.fields[name] = list(dict.fromkeys([*self.fields.get(name, []), *references]))
+
     def _recall_arguments(
         self, query: str | None, options: RecallOptions
     ) -> tuple[str, RecallOptions]:
@@ -145,10 +148,8 @@ class Recording:
         return self.fields.get("steps", []), step, own | {"episode": self.id}
 
     def _note_served(self, served: _Served) -> _Served:
-        new = {"used_memories": served.used_memories, "withheld_memories": served.withheld_memories}
-        self.fields |= {
-            name: list(dict.fromkeys([*self.fields.get(name, []), *new[name]])) for name in new
-        }
+        self._extend("used_memories", served.used_memories)
+        self._extend("withheld_memories", served.withheld_memories)
         return served
 
     def _to_record(self, error: BaseException | None) -> dict[str, Any]:

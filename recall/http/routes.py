@@ -5,18 +5,16 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from msgspec import DecodeError, Raw, json
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from hardwon.privacy.redaction import redact
 from hardwon.recall import browse
+from hardwon.recall.http.guard_body import read_run
 from hardwon.recall.service import Service, audience_of
 from hardwon.schemas.access import Caller, Role
 from hardwon.schemas.api import (
     Guarded,
-    GuardRequest,
     IngestResult,
     Page,
     Problem,
@@ -34,6 +32,7 @@ from hardwon.schemas.memory import Kind, Status
 from hardwon.schemas.messages import ReviewAction
 
 _MAX_RECORDS = 1_000
+_MAX_INLINE_BYTES = 200_000
 _RECORD = {"anyOf": [{"$ref": f"#/components/schemas/{n}"} for n in ("Episode", "OutcomeRecord")]}
 _RECORDS = {"anyOf": [_RECORD, {"type": "array", "items": _RECORD, "maxItems": _MAX_RECORDS}]}
 _GUARD_REQUEST = {"$ref": "#/components/schemas/GuardRequest"}
@@ -102,11 +101,13 @@ def routes(service: Service) -> APIRouter:
     @router.post("/guard", response_model=Guarded, openapi_extra={"requestBody": run_body})
     async def guard(request: Request, caller: _Reader) -> Response:
         """The lessons that a planned step, or finishing, would break."""
-
-        def check(body: bytes) -> Response:
-            return _as_json(service.guard(caller, _read_run(body)))
-
-        return await run_in_threadpool(check, await request.body())
+        body = await request.body()
+        # A short check takes less time than a thread's turn, and may run in the event loop.
+        is_short = len(body) <= _MAX_INLINE_BYTES
+        run, planned = read_run(body) if is_short else await run_in_threadpool(read_run, body)
+        if is_short and service.the_guard.is_ready(audience_of(caller), run.topic):
+            return _as_json(service.guard(caller, run, planned))
+        return _as_json(await run_in_threadpool(service.guard, caller, run, planned))
 
     @router.get("/memories", response_model=Page)
     def list_memories(query: Annotated[_ListParameters, Query()], caller: _Reader) -> Response:
@@ -143,16 +144,6 @@ def routes(service: Service) -> APIRouter:
 def _as_json(model: BaseModel) -> Response:
     """Serialise directly, so that FastAPI does not validate the model again."""
     return Response(model.model_dump_json(), media_type="application/json")
-
-
-def _read_run(body: bytes) -> GuardRequest:
-    """Secrets are redacted as at intake, since the evidence was counted on redacted episodes."""
-    require_few_values(body)
-    try:
-        return GuardRequest.model_validate_json(redact(body))
-    except ValidationError as error:
-        located = [one | {"loc": ("body", *one["loc"])} for one in error.errors()[:1]]
-        raise RequestValidationError(located) from None
 
 
 def _split_records(body: bytes) -> list[bytes]:

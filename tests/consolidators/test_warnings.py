@@ -36,15 +36,16 @@ def test_a_retry_that_often_works_is_no_warning():
     assert Lab().study(retries(400, repeat_works=0.6)).warnings() == []
 
 
-def test_a_retry_is_not_warned_of_after_the_one_error_that_passes():
+def test_the_one_error_that_passes_is_named_as_an_exception():
     def behave(chance, task, agent):
-        is_busy, key, repeats = chance.random() < 0.15, code(chance), chance.random() < 0.5
-        error = "the server is busy" if is_busy else "no such key"
-        again = call("get", error * (repeats and not is_busy), key=key if repeats else code(chance))
+        error, key = chance.choice(["busy now", "no key", "bad key", "no access"]), code(chance)
+        repeats = chance.random() < 0.5
+        fails = repeats and error != "busy now"
+        again = call("get", error * fails, key=key if repeats else code(chance))
         return [call("get", error, key=key), again, "log", "end"], 0.5
 
-    (warning,) = Lab().study(simulate(500, behave)).memories(kind="warning")
-    assert warning["rule"]["behaviour"]["error"] == "no such key"
+    (advice,) = Lab().study(simulate(500, behave)).warnings()
+    assert 'has already failed in this run, unless the error was "busy now"' in advice
 
 
 def test_what_only_long_runs_get_round_to_is_no_warning():
