@@ -314,7 +314,7 @@ class Warnings:
     """Flagged cases may go right at most this often, against others at the same point."""
     false_discovery: float = 0.02
     """The chance that a stream in which nothing matters gets a warning at any of its jobs."""
-    false_step_share: float = 0.06
+    false_step_share: float = 0.07
     false_run_share: float = 0.08
     """An agent learns to ignore a guard that flags more of its good steps, or its good runs."""
     false_alarm_cost: float = 3.0

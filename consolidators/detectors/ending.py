@@ -48,7 +48,8 @@ class EndingDetector(TrajectoryDetector[EndingPredicate]):
         for how in ("error", "empty", "no_steps"):
             yield (anywhere := EndingPredicate(how=how, via=via))
             yield from self.parts(anywhere, runs)
-        if words := self._requests(runs):
+        # A word asks for different things in different topics.
+        if not runs.is_pooled and (words := self._requests(runs)):
             yield EndingPredicate(how="unmet_request", words=words)
 
     def parts(self, predicate: EndingPredicate, runs: EpisodeTable) -> Iterator[EndingPredicate]:
@@ -108,14 +109,19 @@ class EndingDetector(TrajectoryDetector[EndingPredicate]):
         """The words of tools' names that, in a task, mostly lead to such a tool being called."""
         asked, unmet = (runs.moments.values(self.read, name) for name in (_ASKED, _UNMET))
         named = frozenset[str]().union(*map(_words_in, runs.steps.actions.values))
-        tasks = {}
+        tasks, limits = {}, CONFIG.trajectories
         for word in sorted(named & asked.keys()):
-            of_runs = runs.moments.run[asked[word]]
-            met = 1 - len(unmet.get(word, ())) / len(of_runs)
-            if met >= CONFIG.trajectories.request_met_share:
-                tasks[word] = len(np.unique(runs.tasks[of_runs]))
+            tries, misses = (
+                np.bincount(runs.tasks[runs.moments.run[rows]], minlength=runs.task_count)
+                for rows in (asked[word], unmet.get(word, asked[word][:0]))
+            )
+            met = 1 - misses[tries > 0] / tries[tries > 0]
+            # A task whose runs hardly ever call such a tool uses the word in another sense.
+            is_ever_met = met[tries[tries > 0] >= MIN_RUNS] > 1 - CONFIG.shares.most
+            if met.mean() >= limits.request_met_share and is_ever_met.all():
+                tasks[word] = len(met)
         widest = sorted(tasks, key=lambda word: -tasks[word])[:_MAX_WORDS]
-        return tuple(sorted(word for word in widest if tasks[word] > 1))
+        return tuple(sorted(w for w in widest if tasks[w] >= CONFIG.candidates.min_tasks))
 
 
 @lru_cache(maxsize=1024)
