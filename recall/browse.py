@@ -46,7 +46,10 @@ def list_memories(
     any_status: bool = False,
     times: Times | None = None,
 ) -> list[Memory]:
-    """Return one version of each memory, those that would gain the most first."""
+    """Return one version of each memory, those that would gain the most first.
+
+    Where several topics have learned the same advice, the repeats come after the other lessons.
+    """
     kinds, times = (kind,) if kind else LESSON_KINDS, times or Times()
     visible, is_filtered = audience.visible, times.as_of or not any_status
     with collection.open() as points:
@@ -59,7 +62,14 @@ def list_memories(
             memories = _latest(points, where)
     if is_filtered:
         memories = duplicate_facts.joined(list(filter(times.admits, memories)), times)
-    return sorted(memories, key=reading_order)
+    memories = sorted(memories, key=reading_order)
+    best = {(memory.tenant, memory.advice): memory for memory in reversed(memories)}
+    return sorted(
+        memories,
+        key=lambda one: reading_order(
+            one, bool(one.rule) and best[one.tenant, one.advice] is not one
+        ),
+    )
 
 
 def page_of_memories(
@@ -138,7 +148,7 @@ def find(points: Points, audience: Audience, reference: str) -> Memory:
     return memory_of(matches[0]).as_it_stands(datetime.now(UTC))
 
 
-def reading_order(memory: Memory) -> tuple[object, ...]:
+def reading_order(memory: Memory, is_a_repeat: bool = False) -> tuple[object, ...]:
     if memory.matter:
         about = folded(memory.subject or ""), folded(memory.fact.attribute if memory.fact else "")
         return memory.tenant, True, memory.team or "", *about, *_time_order(memory)
@@ -149,6 +159,7 @@ def reading_order(memory: Memory) -> tuple[object, ...]:
         get_args(Status).index(memory.status) if memory.status != "active" else -1,
         _READING_ORDER.get(memory.kind, len(_READING_ORDER)),
         memory.rule is None,
+        is_a_repeat,
         -(memory.gain or 0),
         memory.topic or "",
         memory.team or "",

@@ -91,13 +91,13 @@ class EndingDetector(TrajectoryDetector[EndingPredicate]):
         return {
             "error": f"when your last {call} has failed, do not finish",
             "empty": f"when your last {call} has found nothing, do not finish",
-            "no_steps": "do not finish before you have called any tool",
-            "unmet_request": f"when the task says {words}, do not finish before you have called "
-            "a tool with that word in its name",
+            "no_steps": "do not answer or finish without having used your tools",
+            "unmet_request": "before you finish, check that no part of the task is left undone; "
+            f"a task that mentions {words} usually needs a call to a tool for that",
         }[predicate.how]
 
     def better_move(self, predicate: EndingPredicate, runs: EpisodeTable) -> str | None:
-        moves = {"error": "read the error, and try another way", "empty": "look another way"}
+        moves = {"error": "read the error, and try another way", "empty": "search more broadly"}
         return moves.get(predicate.how)
 
     def concepts(self, predicate: EndingPredicate) -> Iterator[str]:

@@ -22,7 +22,11 @@ _MAX_COMPARED_LENGTH = 2_000
 _MAX_TEMPLATES = 8
 _MAX_EXCEPTIONS = 2
 _WORD = re.compile(r"\w+")
-_AFTER_A_FAILURE = ("failed", "just_failed", "rejected_name")
+_AFTER_A_FAILURE = {
+    "failed": "make the same call again",
+    "just_failed": "make the same call next",
+    "rejected_name": "reuse the name or value that the error complains of",
+}
 
 _LOOP, _AGAIN, _RETRY = ("loop",), ("again",), ("retry",)
 _OCCASIONS = dict.fromkeys(_AFTER_A_FAILURE, _RETRY) | {
@@ -151,7 +155,12 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
         return _in_words(predicate, _WORDING[predicate.how][0])
 
     def advise(self, predicate: LoopPredicate, rule: Rule) -> str:
-        return _in_words(predicate, _WORDING[predicate.how][1])
+        if not predicate.error:
+            return _in_words(predicate, _WORDING[predicate.how][1])
+        failure = (
+            f"a call to {code(predicate.action or '')} has failed with {quote(predicate.error)}"
+        )
+        return f"when {failure}, do not {_AFTER_A_FAILURE[predicate.how]}"
 
     def better_move(self, predicate: LoopPredicate, runs: EpisodeTable) -> str:
         return _WORDING[predicate.how][2]

@@ -20,7 +20,7 @@ from hardwon.consolidators.formatting import code, listed, quote
 from hardwon.consolidators.stats import Mask
 from hardwon.schemas.moment_predicates import FieldTest, PreconditionPredicate
 from hardwon.schemas.normalized import NormalizedStep
-from hardwon.schemas.rule import Rule
+from hardwon.schemas.rule import STEP_ERROR, Rule
 
 _STEPS_READ = 30
 _MIN_ID_LENGTH, _MAX_ID_LENGTH = 2, 60
@@ -94,7 +94,14 @@ class PreconditionDetector(TrajectoryDetector[PreconditionPredicate]):
         return f"{code(predicate.action)} is called although {_in_words(predicate)}"
 
     def advise(self, predicate: PreconditionPredicate, rule: Rule) -> str:
-        return f"when {_in_words(predicate)}, do not call {code(predicate.action)} on that record"
+        """Where the call goes through, the fields are only a sign of a policy with other terms."""
+        moment, action = f"when {_in_words(predicate)}", code(predicate.action)
+        if rule.target == STEP_ERROR:
+            return f"{moment}, do not call {action} on that record"
+        return (
+            f"{moment}, check your instructions before you call {action} on that record, and go "
+            "ahead only if they clearly allow it"
+        )
 
     def concepts(self, predicate: PreconditionPredicate) -> list[str]:
         return [f"tool:{predicate.action}", f"tool:{predicate.source}"]

@@ -164,7 +164,7 @@ def _in_words(predicate: ShapePredicate) -> tuple[str, str]:
     usual = ", ".join(map(code, predicate.usual or ()))
     words = f"{_WORDS.get(over, over)} word{'s' * (over > 1)}"
     return {
-        "words": (f"with more than {words} in {arg}", f"keep {arg} to {words} at most"),
+        "words": (f"with more than {words} in {arg}", f"keep {arg} short, to {words} if you can"),
         "characters": (
             f"with more than {over:,} characters in {arg}",
             f"keep {arg} to {over:,} characters at most",

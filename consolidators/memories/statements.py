@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import describe, detector_of, name_of
 from hardwon.consolidators.detectors.step import name_after
 from hardwon.consolidators.formatting import code, counted, listed, quote
@@ -42,12 +43,13 @@ def state_warning(
     figures = []
     for prediction, own in sorted(evidence.items(), reverse=True):
         flagged, others = own.with_, own.without
-        what = "such calls failed (in" if prediction == "step_error" else "such runs failed (of"
-        count = f"{flagged.episodes:,}{' runs' * (prediction == 'step_error')}"
+        is_of_steps = prediction == "step_error"
+        what = "such calls failed (in" if is_of_steps else "runs with this mistake failed (of"
+        count = f"{flagged.episodes:,}{' runs' * is_of_steps}"
         usual = min(1.0, max(0.0, 1 - flagged.level + own.effect))
         figures.append(
             f"{_percent(1 - flagged.level)} of {what} {count}), against {_percent(usual)} of "
-            f"others at the same point ({'in' if prediction == 'step_error' else 'of'} "
+            f"others at the same point ({'in' if is_of_steps else 'of'} "
             f"{others.episodes:,})"
         )
     return f"{advice}: {'; '.join(figures)}.{_workaround(pitfall)}"
@@ -88,7 +90,7 @@ def advise_skill(skill: Skill, topic: str | None, contested: Collection[str]) ->
 def state_skill(advice: str, skill: Skill) -> str:
     followed, others = skill.followed, skill.others
     figures = f"{followed.level:.0%} succeeded so (of {followed.episodes:,})"
-    if others.episodes:
+    if others.episodes >= CONFIG.warnings.min_runs:
         figures += f", against {others.level:.0%} (of {others.episodes:,}) otherwise"
     if saved := [_amount(name, amount) for name, amount in skill.saves.items() if amount > 0]:
         figures += f"; the shortest way saves {' and '.join(saved)} a run"

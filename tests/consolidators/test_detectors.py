@@ -180,7 +180,7 @@ def test_stopping_at_an_empty_search_is_a_warning():
         return ([empty], 0.03) if chance.random() < 0.5 else ([empty, found], 0.7)
 
     assert lessons_of(behave) == [
-        "When your last call has found nothing, do not finish; look another way"
+        "When your last call has found nothing, do not finish; search more broadly"
     ]
 
 
@@ -218,7 +218,7 @@ def test_a_precondition_is_read_from_the_record_that_the_call_names():
 
     lab = Lab().study(simulate(500, behave))
     assert lab.warnings() == [
-        'When `get_order` shows that `insured` is false and `tier` is "b", do not call `cancel` '
-        "on that record"
+        'When `get_order` shows that `insured` is false and `tier` is "b", check your instructions '
+        "before you call `cancel` on that record, and go ahead only if they clearly allow it"
     ]
     assert lab.advice() == []
