@@ -114,7 +114,7 @@ class AudienceSelector(Selector):
         """`rows` are the wide stream's. Of several copies of an episode, the last counts."""
         super().__init__(erasure)
         self.wide, self._narrow, self._writer = change.wide, change.narrow, change.writer
-        self._ids = set(change.episodes)
+        self._ids, self._topics = set(change.episodes), (None, change.wide.topic)
         records = [read_normalized(row) for row in rows if row and not self.left_of(row)]
         episodes = {_episode_of(r): r for r in records if isinstance(r, NormalizedEpisode)}
         self._ids -= {id for id, e in episodes.items() if not self._may_change(e.team, e.writer)}
@@ -123,7 +123,9 @@ class AudienceSelector(Selector):
         self._records: list[NormalizedRecord] = [*episodes.values(), *outcomes]
 
     def left_of(self, row: bytes) -> bytes:
-        return b"" if belongs_to(row, self._ids) else row
+        """A pool also has the episodes of other topics, which may use the same ids."""
+        is_moved = belongs_to(row, self._ids) and read_normalized(row).topic in self._topics
+        return b"" if is_moved else row
 
     def takes(self, statement: Statement) -> bool:
         return statement.origin in self.identities and self._may_change(*statement.submitter)

@@ -1,11 +1,11 @@
 """Writes the statement of each kind of memory. Every number in it comes from the evidence."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import describe, detector_of, name_of
 from hardwon.consolidators.detectors.step import name_after
-from hardwon.consolidators.formatting import code, counted, listed, quote
+from hardwon.consolidators.formatting import code, counted, quote
 from hardwon.schemas.memory import Claim, Evidence, Memory, Pitfall, Prediction, Skill, SkillStep
 from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.normalized import NormalizedEpisode
@@ -77,14 +77,10 @@ def state_counterpoint(rule: Rule, sides: list[Claim]) -> str:
     return " ".join([opening, *(side.statement for side in sides)])
 
 
-def advise_skill(skill: Skill, topic: str | None, contested: Collection[str]) -> str:
-    """A task can read like another that needs other steps, so a contested step gets a caution."""
+def advise_skill(skill: Skill, topic: str | None) -> str:
     about = f"For tasks like {quote(_cut(skill.tasks[0], 120))}" if skill.tasks else None
     about = about or (f"In the topic {quote(topic)}" if topic else "For these tasks")
-    advice = f"{about}, do {' → '.join(map(_call, skill.steps))}"
-    risky = [code(action) for action in sorted({s.action for s in skill.steps} & {*contested})]
-    caution = f"; but first make sure that this task needs {listed(risky, 'and')}, as many do not"
-    return advice + caution * bool(risky)
+    return f"{about}, do {' → '.join(map(_call, skill.steps))}"
 
 
 def state_skill(advice: str, skill: Skill) -> str:

@@ -16,6 +16,7 @@ from hardwon.schemas.predicates import StepPredicate
 from hardwon.schemas.state import MemoryState
 
 _CITED = 3
+_CONTESTED = "one of its steps hurts on some tasks, and no rule tells them apart"
 
 
 @miner
@@ -30,6 +31,13 @@ class SkillMiner(Miner):
             id: Ending("failing", "the latest runs that follow it fail", since=row)
             for id, row in found.failing.items()
         }
+        contested = _contested_actions(given)
+        for one, draft in list(drafts.items()):
+            # A task can read just like another that is lost by taking such a step.
+            if draft.memory.skill and contested & {s.action for s in draft.memory.skill.steps}:
+                del drafts[one]
+                if one.existing:
+                    ended[draft.memory.id] = Ending("contested", _CONTESTED)
         for id, new_way in found.abandoned.items():
             successor = drafts.get(new_way) if new_way else None
             reason = (
@@ -56,7 +64,7 @@ def _skill(candidate: SkillCandidate, given: MinerInput, ids: Ids) -> MemoryStat
     if described is None:
         return None
     skill, episodes = described
-    advice = advise_skill(skill, given.versions.key.topic, _contested_actions(given))
+    advice = advise_skill(skill, given.versions.key.topic)
     memory = given.versions.draft(
         id=memory_id,
         kind="skill",

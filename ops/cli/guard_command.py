@@ -71,9 +71,8 @@ def guard(
         elif flags:
             _show(episode, flags)
     if not as_json:
-        print_line(
-            f"\nThe guard would have warned in {flagged:,} of {counted(episodes, 'episode')}."
-        )
+        print_line("")
+        print_line(f"The guard would have warned in {flagged:,} of {counted(episodes, 'episode')}.")
     if foreign:
         problem = "%s of another tenant got no flags: name that tenant with --tenant"
         _logger.warning(problem, counted(foreign, "episode"))

@@ -1,7 +1,11 @@
 """Small topics learn together, within one tenant and audience."""
 
+from datetime import timedelta
+
+from hardwon.schemas.erasure import AudienceChange, Erasure, RetentionSweep
+from hardwon.schemas.messages import StreamKey
 from tests.erasure.test_rederive import everything
-from tests.support.fleets import fleet, split_outcomes
+from tests.support.fleets import START, fleet, split_outcomes
 from tests.support.lab import Lab
 from tests.support.trajectories import flags_of, repeats_its_query, retries
 
@@ -84,3 +88,23 @@ def test_an_erasure_reaches_the_pools_copies_and_its_lessons():
     assert warning["evidence"]["with"]["episodes"] == sum(map(repeats_its_query, kept))
     assert "agent-1" not in everything(lab)
     assert lab.counters.by_label("erased")["episodes"] == len(episodes) - len(kept)
+
+
+def test_retention_reaches_the_pools_copies():
+    lab = Lab(evidence_days=1, experience_days=1).learn(small_topics(task_id="canary"))
+    assert lab.warnings()
+    lab.now = START + timedelta(days=3)
+    assert "canary" not in everything(lab.apply([RetentionSweep()]))
+
+
+def test_episodes_that_turn_out_to_be_private_leave_the_shared_pool():
+    episodes = small_topics()
+    lab, wide = Lab().learn(episodes), StreamKey("default", None, TOPICS[0])
+    ids = [episode["id"] for episode in episodes[:12]]
+    change = AudienceChange(episodes=ids, wide=wide, narrow=wide._replace(team="red"), writer=None)
+    fields = {"id": "e", "tenant": "default", "name": "e", "by": "a late span", "at": lab.now}
+    (warning,) = lab.apply([Erasure(what="episode", narrowing=change, **fields)]).memories(
+        kind="warning"
+    )
+    assert warning["topics"] == TOPICS[1:]
+    assert warning["evidence"]["with"]["episodes"] == sum(map(repeats_its_query, episodes[12:]))

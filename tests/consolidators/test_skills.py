@@ -1,5 +1,6 @@
 import pytest
 
+from tests.consolidators.test_conditions import flipping
 from tests.support.fleets import fleet, key_rotations, simulate, some_of
 from tests.support.lab import Lab
 
@@ -80,3 +81,13 @@ def test_runs_that_agree_by_chance_or_only_on_a_rule_are_no_skill():
 def test_one_agent_of_a_fleet_makes_no_skill():
     assert skills(Lab().learn(fleet(30, first=100) + key_rotations(60, agent="loud"))) == []
     assert len(skills(Lab().learn(key_rotations(60, agent="solo")))) == 1
+
+
+def test_a_skill_ends_when_one_of_its_steps_proves_to_hurt_on_other_tasks():
+    episodes = key_rotations(60, task_id="rotation")
+    for episode in episodes:
+        episode["steps"][-1]["action"] = "cancel"
+    lab = Lab().study(episodes)
+    (skill,) = skills(lab)
+    assert lab.study(flipping(800, 5, first=60)).memories(kind="counterpoint")
+    assert (skills(lab), lab.reasons(skill)) == ([], ["contested"])

@@ -31,7 +31,7 @@ NOT_RUN = {
         "hardwon load evaluate": "a benchmark of minutes, on files from elsewhere"
     },
     "docs/extending.md": {
-        "@detector": f"{_GUIDE}test_a_new_detectors_rule_is_mined_served_and_checked",
+        "@detector": f"{_GUIDE}test_a_new_detectors_rule_is_mined_served_guarded_and_checked",
         "def test_": f"{_GUIDE}test_the_guides_own_test_of_its_detector_passes",
         "@check": f"{_GUIDE}test_a_new_check_withdraws_a_rule_and_says_why",
         "@miner": f"{_GUIDE}test_a_new_miners_memory_is_written_once_and_then_ended",

@@ -17,7 +17,7 @@ MUST_PRINT = {
     "docs/recall.md": {"cold call": "use_case", "open_call": "use_case"},
     "docs/facts.md": {"--as-of": "^(?!.*6432).*5432", "recall": "dismissed"},
 }
-PAGES_WITH_A_SERVER = {"docs/python-api.md", "docs/tutorial.md"}
+PAGES_WITH_A_SERVER = {"docs/guard.md", "docs/python-api.md", "docs/tutorial.md"}
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks_in(page(name))])

@@ -75,7 +75,7 @@ def test_the_python_reference_names_every_public_method_and_parameter(name):
         assert set(parameters_of(method)) <= set(re.findall(r"\w+", text)), method_name
 
 
-@pytest.mark.parametrize("name", ["Episode", "Recalled", "Story"])
+@pytest.mark.parametrize("name", ["Episode", "Flag", "Guarded", "Recalled", "Story"])
 def test_the_python_reference_names_every_field(name):
     named = re.findall(r"`(\w+)`", reference_of(name))
     assert set(getattr(hardwon, name).model_fields) <= set(named)

@@ -10,11 +10,13 @@ from confluent_kafka import Message
 from hardwon import BadRecordError, HardwonError, Publisher
 from hardwon.schemas.episode import Episode
 from hardwon.sinks.qdrant.edge import EmbeddedCollection
+from tests.consolidators.test_pooling import TOPICS, small_topics
 from tests.docs.pages import blocks
 from tests.kafka.workers import read_all
 from tests.support.fleets import fleet, fleet_beyond_mining, sides, split_outcomes, true_sides
 from tests.support.qdrant_stand_in import qdrant_stand_in
 from tests.support.scripted_llm import VERIFY_IN_EU
+from tests.support.trajectories import repeats_its_query
 
 
 def test_a_drain_gives_the_very_memories_that_learn_does(
@@ -41,6 +43,15 @@ def test_a_drain_gives_the_very_memories_that_learn_does(
     shutil.rmtree(home / "qdrant")
     hardwon("rebuild")
     assert memories() == expected
+
+
+def test_a_drain_pools_the_topics_of_all_partitions(kafka, hardwon, jsonl, start_worker):
+    episodes = small_topics()
+    hardwon("publish", jsonl(episodes))
+    start_worker("--drain").finish()
+    (warning,) = hardwon("list", "--json").lines
+    assert (warning["kind"], warning["topics"]) == ("warning", TOPICS)
+    assert warning["evidence"]["with"]["episodes"] == sum(map(repeats_its_query, episodes))
 
 
 def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
