@@ -84,8 +84,11 @@ def earlier_error(finding: Finding, threshold: float) -> bool:
     if not (is_typical or could_explain(finding, runs.holds(any_error))):
         return True
     if not is_typical and (unprovoked := finding.given(provoked)).is_known:
-        return survives(finding, threshold, unprovoked)
-    # Too few runs are left, so compare with those that met the same errors and did not take it.
+        if survives(finding, threshold, unprovoked):
+            return True
+        if abs(finding.estimate.minus(unprovoked).z) >= CONFIG.z.clear:
+            return False
+    # Too few runs are left to tell, so compare with those that met the same errors without it.
     errors = (runs.holds(ErrorPredicate(action=action)) for action in runs.steps.errors)
     common = [e for e in errors if e[provoked].sum() > _LIMITS.common_error_share * provoked.sum()]
     return survives(finding, threshold, finding.given(runs.holds(any_error), *common))
