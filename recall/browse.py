@@ -46,10 +46,7 @@ def list_memories(
     any_status: bool = False,
     times: Times | None = None,
 ) -> list[Memory]:
-    """Return one version of each memory, those that would gain the most first.
-
-    Where several topics have learned the same advice, the repeats come after the other lessons.
-    """
+    """Return one version of each memory, those that would gain the most first."""
     kinds, times = (kind,) if kind else LESSON_KINDS, times or Times()
     visible, is_filtered = audience.visible, times.as_of or not any_status
     with collection.open() as points:
@@ -62,14 +59,7 @@ def list_memories(
             memories = _latest(points, where)
     if is_filtered:
         memories = duplicate_facts.joined(list(filter(times.admits, memories)), times)
-    memories = sorted(memories, key=reading_order)
-    best = {(memory.tenant, memory.advice): memory for memory in reversed(memories)}
-    return sorted(
-        memories,
-        key=lambda one: reading_order(
-            one, bool(one.rule) and best[one.tenant, one.advice] is not one
-        ),
-    )
+    return in_reading_order(memories)
 
 
 def page_of_memories(
@@ -146,6 +136,17 @@ def find(points: Points, audience: Audience, reference: str) -> Memory:
         how = f"was erased by {gap.by}" if gap.cause == "erased" else "expired"
         raise NotFoundError(f"{gap.memory} {how} on {gap.removed_at:%Y-%m-%d}")
     return memory_of(matches[0]).as_it_stands(datetime.now(UTC))
+
+
+def in_reading_order(memories: Iterable[Memory]) -> list[Memory]:
+    """Where several topics have learned the same advice, the repeats follow the other lessons."""
+    ordered = sorted(memories, key=reading_order)
+    first = {(memory.tenant, memory.advice): memory for memory in reversed(ordered)}
+
+    def is_a_repeat(memory: Memory) -> bool:
+        return memory.rule is not None and first[memory.tenant, memory.advice] is not memory
+
+    return sorted(ordered, key=lambda memory: reading_order(memory, is_a_repeat(memory)))
 
 
 def reading_order(memory: Memory, is_a_repeat: bool = False) -> tuple[object, ...]:

@@ -121,9 +121,9 @@ def _for_one_call(step: StepPredicate, rule: Rule) -> str | None:
         return None
     if step.equals is None:
         return f"when you call {action}, {'pass' if helps else 'leave out'} {arg}"
-    return (
-        f"when you call {action}, {'set' if helps else 'do not set'} {arg} to {quote(step.equals)}"
-    )
+    if helps:
+        return f"use {arg} = {quote(step.equals)} when you call {action}"
+    return f"when you call {action}, do not set {arg} to {quote(step.equals)}"
 
 
 def _step_error_families(seen: Vocabulary, target: Target) -> Iterator[Family]:

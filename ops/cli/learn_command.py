@@ -78,14 +78,14 @@ def learn(
 def _report(learned: "Learned", counters: "Counters", settings: "Settings", as_json: bool) -> None:
     from hardwon.ops.cli import diagnose, views
     from hardwon.recall import duplicate_facts
-    from hardwon.recall.browse import reading_order
+    from hardwon.recall.browse import in_reading_order
     from hardwon.recall.filters import Times
 
     streams = learned.streams
     lessons = [state.memory for stream in streams.values() for state in stream.knowledge.live]
-    lessons.sort(key=reading_order)
+    lessons = in_reading_order(lessons)
     facts = [memory for memory in learned.facts if memory.status == "active"]
-    facts = sorted(duplicate_facts.joined(facts, Times()), key=reading_order)
+    facts = in_reading_order(duplicate_facts.joined(facts, Times()))
     quarantined = {health.key for health in learned.quarantined}
     reasons = diagnose.explain_no_lesson({k: s for k, s in streams.items() if k not in quarantined})
     undirected = diagnose.find_undirected((stream.survey for stream in streams.values()), settings)

@@ -14,7 +14,7 @@ import pytest
 def test_learn_list_recall_and_explain(hardwon, real_episodes, name, min_rules):
     *lessons, summary = hardwon("learn", real_episodes(name), "--json").lines
     assert summary["accepted"] == summary["read"] > 0
-    assert sum(lesson["kind"] == "model" for lesson in lessons) >= min_rules
+    assert sum(bool(lesson["rule"]) for lesson in lessons) >= min_rules
     assert hardwon("list", "--json").lines == lessons
     for lesson in [lesson for lesson in lessons if lesson["rule"]][:3]:
         advice = lesson["statement"].partition(": ")[0]

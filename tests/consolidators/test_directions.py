@@ -75,7 +75,7 @@ class Stream:
         return [memory.statement.partition(": ")[0] for memory in self.knowledge.active]
 
 
-BASIC, PREMIUM = (f'When you call `offer`, set `plan` to "{plan}"' for plan in ("basic", "premium"))
+BASIC, PREMIUM = (f'Use `plan` = "{plan}" when you call `offer`' for plan in ("basic", "premium"))
 
 
 @pytest.mark.parametrize("metric", ["revenue_usd", "calls_booked", "time_saved", "Cost Saved"])

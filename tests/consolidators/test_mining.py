@@ -97,7 +97,7 @@ def test_an_argument_is_learned():
         mode = chance.choice(["canary", "all", "half"])
         return [{"action": "ship", "args": {"mode": mode}}], 0.8 if mode == "canary" else 0.3
 
-    assert advice(simulate(400, behave)) == ['When you call `ship`, set `mode` to "canary"']
+    assert advice(simulate(400, behave)) == ['Use `mode` = "canary" when you call `ship`']
 
 
 def test_an_order_is_learned():

@@ -151,7 +151,7 @@ def priced(price_of, odds_of=lambda model: 0.6, metric="cost"):
 
 def test_a_cheaper_choice_is_learned():
     (lesson,) = lessons(priced({"small": 0.1, "large": 0.3}))
-    assert lesson["statement"].startswith('When you call `ask`, set `model` to "small"')
+    assert lesson["statement"].startswith('Use `model` = "small" when you call `ask`')
     assert lesson["rule"]["target"] == "cost"
     assert lesson["evidence"]["effect"] == pytest.approx(-0.21, abs=0.04)
 

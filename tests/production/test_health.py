@@ -34,6 +34,7 @@ def test_status_reports_an_embedded_stores_totals(hardwon, jsonl):
     assert [status[f"{name}_total"] for name in counts] == [358, 5, 3, 353, 316, 1]
     assert status["memories"] == {
         "model": 1,
+        "warning": 0,
         "skill": 0,
         "counterpoint": 1,
         "fact": 0,
