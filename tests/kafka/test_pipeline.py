@@ -27,7 +27,9 @@ def test_a_drain_gives_the_very_memories_that_learn_does(
         return [line | {"recorded_at": None} for line in lines]
 
     reversing = fleet(200) + fleet(200, effect=-0.6, first=200)
-    bare, outcomes = split_outcomes(fleet(150, topic="late"))
+    # Each audience has one topic, since the runtimes do not mine a pool at the same times.
+    late = split_outcomes(fleet(150, topic="late"))
+    bare, outcomes = ([r | {"team": "sales", "visibility": "team"} for r in own] for own in late)
     private = fleet(150, team="ops", visibility="team", id=None)
     path = jsonl([*reversing, *bare, *private, *reversing[:50], *outcomes])
     learned = hardwon("learn", path, "--json", "--home", tmp_path / "embedded").summary
@@ -137,8 +139,8 @@ def test_a_drain_waits_for_the_llm(kafka, hardwon, jsonl, start_worker, llm):
     llm.delay = 2
     hardwon("publish", jsonl(fleet_beyond_mining(198)))
     assert start_worker("--drain").finish()["llm_calls"] == len(llm.requests) > 0
-    lesson, _ = hardwon("list", "--json").lines
-    assert lesson["rule"]["when"][0] == {"type": "context", "key": "region", "equals": "eu"}
+    one, other = (lesson["rule"]["when"][0] for lesson in hardwon("list", "--json").lines)
+    assert {"type": "context", "key": "region", "equals": "eu"} in (one, other)
 
 
 def test_ten_episodes_in_a_run_of_429s_are_read_once_the_llm_is_back_and_after_a_crash(
