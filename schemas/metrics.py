@@ -199,4 +199,6 @@ KNOWN_LABELS: dict[Count, tuple[str, ...]] = {
     "skipped": ("score", "outcome", "part", UNMINED),
     "joins": ("joined", "superseded", "never_judged"),
     "recalls": ("served", "empty"),
+    "guards": ("flagged", "clear"),
+    "flags": ("step_error", "failure", "both", "withheld"),
 }

@@ -107,6 +107,7 @@ def test_a_healthy_fleet_raises_no_alert_and_a_degraded_one_the_right_ones(
             episodes = fleet(40, effect=0.8, first=120, topic=lesson.topic)
             memory.publish(*(e | {arms[n % 2]: [lesson.id]} for n, e in enumerate(episodes)))
             memory.recall("verify")
+            assert memory.guard([], topic=lesson.topic).flags  # It has not verified.
         worker.wait_until(lambda: prometheus.series("hardwon_trial_success_ratio"), "the trials")
         wait_for_every_panel(prometheus)
         assert prometheus.series("sum(increase(hardwon_rule_promised_successes_total[30s])) >= 100")
