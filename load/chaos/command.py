@@ -35,6 +35,7 @@ def chaos(
         int, typer.Option(min=0, help=f"How many faults. {len(Kind)} gives one of each kind.")
     ] = 50,
     seed: Annotated[int, typer.Option(help="The seed of the faults and the traffic.")] = 0,
+    rate: Annotated[int, typer.Option(min=1, help="Episodes to publish each second.")] = 60,
     only: Annotated[
         list[Kind] | None, typer.Option(help="Inject only this kind of fault. Repeatable.")
     ] = None,
@@ -48,7 +49,7 @@ def chaos(
     from hardwon.load.chaos.run import run_chaos
 
     set_up()
-    report = run_chaos(faults, seed, [kind.value for kind in only or []], without)
+    report = run_chaos(faults, seed, rate, [kind.value for kind in only or []], without)
     for kind, amount, what in report.discrepancies[:_MAX_DISCREPANCIES_SHOWN]:
         print_log("error", f"{kind.replace('_', ' ')}: {amount:,} {what}")
     lost, doubled = report.total("lost"), report.total("double_counted")

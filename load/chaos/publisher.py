@@ -14,7 +14,6 @@ from hardwon.load.fleet import paced, probe_episode
 from hardwon.load.testbed import Installation
 from hardwon.streams.kafka.client_config import producer_config
 
-_RATE = 60
 _OPEN_TOPICS = 8
 # The size of a topic. Topics come and go, so that jobs never grow rare.
 _MIN_EPISODES, _MAX_EPISODES = 60, 400
@@ -32,7 +31,7 @@ class Acknowledged:
     """The partition and offset of each invalid record."""
 
 
-def publish_until(stop: Event, site: Installation, seed: int) -> Acknowledged:
+def publish_until(stop: Event, site: Installation, seed: int, rate: int) -> Acknowledged:
     """Publish until `stop` is set. A failed send is retried, as an agent would retry it."""
     acknowledged, retries = Acknowledged(), deque[_Episode]()
     producer, topic = Producer(producer_config(site.settings, None)), site.cluster.topics.episodes
@@ -52,7 +51,7 @@ def publish_until(stop: Event, site: Installation, seed: int) -> Acknowledged:
         for partition_key in [key.id, *[str(rng.random())] * (rng.random() < _DUPLICATE_SHARE)]:
             producer.produce(topic, value, partition_key, on_delivery=partial(on_delivery, episode))
 
-    for episode in paced(_episodes(stop, rng), _RATE):
+    for episode in paced(_episodes(stop, rng), rate):
         send(episode)
         if rng.random() < _BAD_SHARE:
             producer.produce(topic, b"{cut short", on_delivery=partial(on_delivery, None))

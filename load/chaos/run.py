@@ -45,7 +45,7 @@ class Report:
         return sum(found.amount for found in self.discrepancies if found.kind == kind)
 
 
-def run_chaos(count: int, seed: int, only: Sequence[str], without: str | None) -> Report:
+def run_chaos(count: int, seed: int, rate: int, only: Sequence[str], without: str | None) -> Report:
     with open_testbed() as testbed:
         _logger.info("starting Kafka, two Ray nodes and %d workers", sum(REPLICAS.values()))
         testbed.start_broker()
@@ -61,7 +61,7 @@ def run_chaos(count: int, seed: int, only: Sequence[str], without: str | None) -
             faults, stop = Faults(testbed, site, workers, ray, seed), Event()
             run = _Run(site, workers, faults)
             run.wait_until(run.shares_partitions, "the workers to share the partitions")
-            publishing = pool.submit(publish_until, stop, site, seed)
+            publishing = pool.submit(publish_until, stop, site, seed, rate)
             try:
                 run.wait_until(workers.ray_nodes_used, "the first job")
                 injected = run.inject(faults.plan(count, only), random.Random(seed))

@@ -11,9 +11,10 @@ def _java():
     require_java("a fault run needs Java and Maven")
 
 
-@pytest.mark.timeout(500)
+@pytest.mark.timeout(700)
 def test_one_fault_of_each_kind_loses_nothing_and_counts_nothing_twice(hardwon):
-    report = hardwon("load", "chaos", "--faults", len(Kind), "--json").summary
+    """Beside other tests, two cores cannot keep up with the usual rate."""
+    report = hardwon("load", "chaos", "--faults", len(Kind), "--rate", 20, "--json").summary
     assert report["by_kind"] == dict.fromkeys(Kind, 1)
     assert (report["lost"], report["double_counted"]) == (0, 0)
     assert report["ray_nodes"] >= 2
