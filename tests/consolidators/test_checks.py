@@ -26,7 +26,7 @@ def small_saving():
         cost = chance.gauss(100 if model == "small" else 103, 1)
         return [{"action": "ask", "args": {"model": model}}], 0.6, {"metrics": {"cost": cost}}
 
-    return simulate(300, behave), "`ask`, set `model`"
+    return simulate(300, behave), 'Use `model` = "small"'
 
 
 def greater_loss():

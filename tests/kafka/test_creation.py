@@ -3,7 +3,7 @@
 import json
 import subprocess
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest.mock import patch
 from zipfile import ZipFile
@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import pytest
 
 from hardwon.ops import local_broker as brokers
-from hardwon.schemas.errors import HardwonError, UsageError
+from hardwon.schemas.errors import HardwonError, UnavailableError, UsageError
 from hardwon.schemas.settings import KafkaSettings
 from hardwon.streams.kafka.admin import Cluster
 from hardwon.streams.kafka.topic_checks import faults_of
@@ -71,15 +71,25 @@ def connect(nodes, monkeypatch):
     return with_settings
 
 
+def described(cluster, names):
+    """One broker may list a new topic before another can describe it."""
+
+    def attempt():
+        with suppress(UnavailableError):
+            return cluster.describe(names)
+
+    return eventually(attempt, "the topics")
+
+
 def replication_of(cluster):
     """Return the replicas and in-sync minimums of all topics under the prefix."""
     own = [name for name in cluster.partition_counts() if name.startswith(cluster.topics.prefix)]
-    return {(t.replicas, t.config["min.insync.replicas"]) for t in cluster.describe(own).values()}
+    return {(t.replicas, t.config["min.insync.replicas"]) for t in described(cluster, own).values()}
 
 
 def state_config(cluster):
     state = cluster.topics.state
-    return eventually(lambda: cluster.describe([state]), "the topic")[state].config
+    return described(cluster, [state])[state].config
 
 
 def test_by_default_every_topic_is_replicated_and_compacted_in_time(
