@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hardwon.recall.query import Query
 from hardwon.recall.ranking import by_gain
-from hardwon.schemas.memory import RULE_KINDS, Memory
+from hardwon.schemas.memory import TESTED_KINDS, Memory
 from hardwon.schemas.predicates import OrderPredicate, ResultPredicate, StepPredicate
 from hardwon.sinks.payload import memory_of
 from hardwon.sinks.qdrant.base import Payload, Points, take
@@ -19,7 +19,7 @@ def prerequisites(points: Points, query: Query, found: Sequence[Payload]) -> lis
     seeds = list(found[:_MAX_SEEDS])
     needs, seen = {seed["id"]: seed for seed in seeds}, set[str]()
     actions = [action for seed in seeds for action in _actions_in(memory_of(seed))]
-    scope = query.scope([*RULE_KINDS, "counterpoint"])
+    scope = query.scope(TESTED_KINDS)
     for _ in range(_MAX_DEPTH):
         if not (actions := [action for action in dict.fromkeys(actions) if action not in seen]):
             break

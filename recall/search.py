@@ -10,13 +10,12 @@ from hardwon.recall.query import Query
 from hardwon.recall.ranking import Ranker, by_gain
 from hardwon.recall.relevance import QueryText
 from hardwon.schemas.api import MAX_QUERY_LENGTH
-from hardwon.schemas.memory import RULE_KINDS, Kind, Memory
+from hardwon.schemas.memory import TESTED_KINDS, Memory
 from hardwon.sinks.embeddings import Embedder
 from hardwon.sinks.payload import is_visual_concept, memory_of, topic_key
 from hardwon.sinks.qdrant.base import Collection, Payload, Points, take
 
 _MAX_PER_KIND = {"skill": 3, "experience": 2}
-_TESTED_KINDS: tuple[Kind, ...] = (*RULE_KINDS, "counterpoint")
 _MAX_COUNTERPOINTS = 3
 _MAX_TOPIC_HITS = 500
 _MAX_LINKED_HITS = 50
@@ -66,7 +65,7 @@ def _candidates(
     yield from ranked
     if query.topic and not (query.step or query.error):
         # Whoever names a topic wants its lessons, even those that share no word with the query.
-        where = {**query.scope(_TESTED_KINDS), "shelf": [topic_key(query.topic)]}
+        where = {**query.scope(TESTED_KINDS), "shelf": [topic_key(query.topic)]}
         hits = by_gain(take(points, where, _MAX_TOPIC_HITS))
         yield from (hit for hit in hits if not is_visual_concept(hit))
     yield from for_the_image

@@ -10,7 +10,7 @@ from hardwon.recall.query import Query
 from hardwon.recall.ranking import by_gain
 from hardwon.schemas.api import MAX_QUERY_LENGTH
 from hardwon.schemas.episode import Step
-from hardwon.schemas.memory import RULE_KINDS, Kind, Memory
+from hardwon.schemas.memory import TESTED_KINDS, Memory
 from hardwon.schemas.moment_predicates import (
     LoopPredicate,
     MendPredicate,
@@ -34,14 +34,13 @@ from hardwon.sinks.tokenizer import as_name, names_in
 
 _MAX_HITS = 200
 _MAX_DECISIONS = 3
-_RULE_KINDS: list[Kind] = [*RULE_KINDS, "counterpoint"]
 _VARYING = re.compile(r"\d+|\W+")
 
 
 def before_step(points: Points, embedder: Embedder, query: Query, step: Step) -> Iterator[Payload]:
     """Yield the decisions on what the step names, then the rules on it, most urgent first."""
     yield from _decisions_on(points, embedder, query, step)[:_MAX_DECISIONS]
-    where = {**query.scope(_RULE_KINDS), "concepts": [f"tool:{step.action}"]}
+    where = {**query.scope(TESTED_KINDS), "concepts": [f"tool:{step.action}"]}
     hits = by_gain(take(points, where, _MAX_HITS))
     urgency = {hit["id"]: _urgency(memory_of(hit), step) for hit in hits}
     yield from sorted((hit for hit in hits if urgency[hit["id"]]), key=lambda h: -urgency[h["id"]])
@@ -50,7 +49,7 @@ def before_step(points: Points, embedder: Embedder, query: Query, step: Step) ->
 def after_error(points: Points, embedder: Embedder, query: Query, error: str) -> list[Payload]:
     """Return the rules that say how to fix the error, then those that only warn of it."""
     keywords = embedder.keywords(error, is_query=True)
-    where = query.scope(_RULE_KINDS)
+    where = query.scope(TESTED_KINDS)
     found = points.search(keywords, where, _MAX_HITS // 4) if keywords else []
     hits = by_gain(hit for hit, _ in found)
     action = query.step.action if query.step else None

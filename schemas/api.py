@@ -77,7 +77,7 @@ class Flag(BaseModel):
 
 
 class Guarded(BaseModel):
-    """What the guard has against a move, the weightiest first. The agent may go on all the same."""
+    """The flags for a move, with the most valuable lesson first. They only advise."""
 
     flags: list[Flag]
     used_memories: list[str] = Field(description="Add this to the episode that you report.")

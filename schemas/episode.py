@@ -190,7 +190,7 @@ class Episode(Addressed):
     used_memories: list[str] = Field(default_factory=list)
     """The memories that recall or the guard served, as `id` or `id@version`."""
     withheld_memories: list[str] = Field(default_factory=list)
-    """The memories that either held out at random, in the same form."""
+    """The memories that a hold-out withheld at random, in the same form."""
 
     @model_validator(mode="after")
     def _check_content(self) -> Self:

@@ -39,6 +39,8 @@ SOURCE_KINDS: tuple[Kind, ...] = ("experience", "image")
 LESSON_KINDS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind not in SOURCE_KINDS)
 RULE_KINDS: tuple[Kind, ...] = ("model", "warning")
 """The kinds that can have a `rule`."""
+TESTED_KINDS: tuple[Kind, ...] = (*RULE_KINDS, "counterpoint")
+"""The kinds that come from comparing outcomes."""
 
 _UP_TO_THE_FIGURES = re.compile(
     r'(?:"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|(?!: (?:-?\d|s(?:aid|een) in )).)*+', re.DOTALL

@@ -204,8 +204,10 @@ def _has_a_better_move(rule: Rule) -> bool:
 def _gain(finding: Finding, memory_id: str) -> float:
     sample, runs, weights = finding.sample, finding.runs, CONFIG.guard
     broken = finding.treated if finding.rule.effect == "hurts" else finding.untreated
-    counts = (np.bincount(sample.run[c], minlength=len(runs)) for c in (broken, sample.known))
+    breaches, cases = (
+        np.bincount(sample.run[c], minlength=len(runs)) for c in (broken, sample.known)
+    )
     weight = {"outcome": 1, "step_error": weights.step_weight}.get(
         sample.target.kind, weights.metric_weight
     )
-    return gain_of(runs, memory_id, next(counts), next(counts), weight * finding.estimate.effect)
+    return gain_of(runs, memory_id, breaches, cases, weight * finding.estimate.effect)

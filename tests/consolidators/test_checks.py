@@ -261,13 +261,7 @@ def test_a_proposal_that_only_names_an_error_is_vetoed():
         ], 0.3 if fails else 0.8
 
     error = Hypothesis(behaviour=ErrorPredicate(action="query", contains="no such column"))
-    proposal = Proposal(question=error, author=Author(model="m", prompt_version="1"), seen=[])
-    rows = enumerate(map(json.dumps, simulate(400, behave)))
-    runs, group = EpisodeTable(read_episodes(rows, UNSET)), GroupState(proposals=[proposal])
-    assert search_rules(runs, group, ()).lessons == []
-    with CHECKS.without("bare_error"):
-        (lesson,) = search_rules(runs, group, ()).lessons
-    assert lesson.finding.rule.behaviour == error.behaviour
+    assert_only_its_check_vetoes(error, simulate(400, behave), "bare_error")
 
 
 def test_a_proposal_that_only_counts_steps_is_vetoed_as_a_repeated_step():
@@ -280,10 +274,14 @@ def test_a_proposal_that_only_counts_steps_is_vetoed_as_a_repeated_step():
 
     search = StepPredicate(action="search")
     twice = Hypothesis(when=(search,), behaviour=OrderPredicate(before=search, after=search))
-    proposal = Proposal(question=twice, author=Author(model="m", prompt_version="1"), seen=[])
-    rows = enumerate(map(json.dumps, simulate(400, behave)))
+    assert_only_its_check_vetoes(twice, simulate(400, behave), "repeated_step")
+
+
+def assert_only_its_check_vetoes(hypothesis, episodes, check):
+    proposal = Proposal(question=hypothesis, author=Author(model="m", prompt_version="1"), seen=[])
+    rows = enumerate(map(json.dumps, episodes))
     runs, group = EpisodeTable(read_episodes(rows, UNSET)), GroupState(proposals=[proposal])
     assert search_rules(runs, group, ()).lessons == []
-    with CHECKS.without("repeated_step"):
+    with CHECKS.without(check):
         (lesson,) = search_rules(runs, group, ()).lessons
-    assert lesson.finding.rule.behaviour == twice.behaviour
+    assert lesson.finding.rule.behaviour == hypothesis.behaviour
