@@ -281,12 +281,61 @@ class Drift:
     """The chance that one job finds a change point in a rule whose effect is steady."""
     new_rule_slack: float = 0.5
     """Fewer standard errors hold a new rule back than withdraw one that is served."""
-    monitor_back_off: float = 1.5
-    """The CUSUM's threshold grows by this after each alarm, since each alarm costs a job."""
-    monitor_min_spread: float = 0.45
+    min_spread: float = 0.45
     """A rate near 0 or 1 has little spread, but its rare events are no less common for that."""
+    min_fallen_runs: int = 5
+    """A shorter streak of failures is bad luck, whatever its z."""
+    monitor_back_off: float = 1.5
+    """The monitor's threshold grows by this after each alarm, since each alarm costs a job."""
     monitor_max_shift: float = 3.0
     """One episode counts for at most this many standard deviations."""
+    topic_fall: float = 0.3
+    """The monitor treats a topic's success rate as it would a lesson with this benefit."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """When a stream is searched for new lessons. Its other jobs only confirm what it has."""
+
+    young_episodes: int = 1_500
+    young_bytes: int = 8_000_000
+    """Below both, discovery reads every episode, so a stream needs no running sums."""
+    growth_when_young: float = 1.0
+    """The share by which a young stream must have grown, once its lessons have settled."""
+    growth_with_candidates: float = 0.5
+    """The same while it has a candidate, which more episodes may soon prove."""
+    growth_by_count: float = 4.0
+    growth_by_time: float = 0.25
+    """The same for a grown stream. A count comes before a timer only in a flood of episodes."""
+    always_enough: int = 200_000
+    """In place of the stream's size, so that a very large one is still searched now and then."""
+    novel_runs: int = 20
+    """A new tool or error in fewer runs could not yet be compared."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """How running sums are read, and how effects too small for discovery's sample are tested."""
+
+    min_contrast: float = 25.0
+    """That of about 100 runs. With less, the interval would say little."""
+    prior_effect: float = 0.05
+    """The size of effect for which the interval is narrowest."""
+    min_effect: float = 0.01
+    """Over a million runs, the bias that adjusting leaves could reach a smaller effect."""
+    false_discovery: float = 0.02
+    """The chance that a stream in which nothing matters ever gets a rule from its probes."""
+    max_probes: int = 32
+    min_own_share: float = 0.25
+    """A probe must vary this much apart from the others, or they could not be told apart."""
+    visible_z: float = 6.0
+    """An effect of this many of the sample's errors is left to discovery and all its checks."""
+    runs_per_period: int = 50
+    """Each run is compared only with its neighbours in time."""
+    min_contrast_of_a_change: float = 250.0
+    """That of about 1,000 runs. Discovery places a more recent change better than blocks can."""
+    change_z: float = 4.5
+    """The running sums are scanned at every job, so a change in them must be very clear."""
 
 
 @dataclass(frozen=True)
@@ -320,10 +369,6 @@ class Warnings:
     """An agent learns to ignore a guard that flags more of its good steps, or its good runs."""
     false_alarm_cost: float = 3.0
     """In choosing between two forms of a warning, a false alarm cancels this many true ones."""
-    fade_log_ratio: float = 9.0
-    """A steady warning reaches this CUSUM at under one job in 8,000."""
-    fading_log_ratio: float = 3.0
-    """With this much, a warning that is not held must wait."""
     max_assumed_precision: float = 0.95
     """Otherwise two exceptions would end a warning with a perfect record."""
     stale_runs: int = 1_000
@@ -418,11 +463,9 @@ class Skills:
     min_success_rate: float = 0.75
     """A procedure that works less often is not worth teaching."""
     failing_rate: float = 0.3
-    """The success rate of a broken skill, which the CUSUM tests for."""
+    """The success rate of a broken skill, which a fall must go at least halfway to."""
     max_assumed_success_rate: float = 0.9
     """Otherwise one failure would condemn a skill with a perfect record."""
-    failing_log_ratio: int = 4
-    """Odds of about 55 to 1, on top of a penalty for choosing the change point."""
     runs_described: int = 40
     """Arguments are read from the latest runs, so that they stay current."""
     direct_run_quantile: float = 0.25
@@ -564,6 +607,8 @@ class MiningConfig:
     subgroups: Subgroups = Subgroups()
     sign_flips: SignFlips = SignFlips()
     drift: Drift = Drift()
+    discovery: Discovery = Discovery()
+    confirmation: Confirmation = Confirmation()
     trajectories: Trajectories = Trajectories()
     warnings: Warnings = Warnings()
     guard: Guard = Guard()

@@ -1,7 +1,8 @@
 """One consolidation: a pure function from a stream's episodes and state to its next state.
 
-For each group of like tasks it builds the features, applies people's decisions and the LLM's
-replies, runs every miner, and reconciles their drafts with what the stream already holds.
+A job that may not discover only confirms the held rules. Otherwise, for each group of like tasks,
+it builds the features, applies people's decisions and the LLM's replies, runs every miner, and
+reconciles their drafts with what the stream already holds.
 """
 
 import gc
@@ -9,7 +10,9 @@ import time
 import traceback
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 
+from hardwon.consolidators.confirmation.tracker import Tracker, confirm_only
 from hardwon.consolidators.deadline import DeadlineExceeded, deadline
 from hardwon.consolidators.erasure.rederive import rederive
 from hardwon.consolidators.features.episode_table import EpisodeTable, read_episodes
@@ -26,7 +29,6 @@ from hardwon.consolidators.miners.base import MINERS, MinerInput
 from hardwon.consolidators.pooling.sample import pooled_episodes, rows_for_pool
 from hardwon.consolidators.reflection.extraction_requests import extraction_requests
 from hardwon.consolidators.reflection.replies import ReplyProcessor
-from hardwon.consolidators.rule_monitor import start_watch
 from hardwon.consolidators.topic_clustering import cluster_episodes
 from hardwon.consolidators.visual.clustering import cluster_regions
 from hardwon.consolidators.visual.embeddings import embed_new_images
@@ -48,6 +50,8 @@ def consolidate_each(jobs: Sequence[Job]) -> list[JobResult | JobFailure]:
 
 
 def consolidate(job: Job) -> JobResult:
+    if not job.may_discover:
+        return confirm_only(job)
     before = job.knowledge
     numbered = read_episodes(zip(job.numbers, job.rows, strict=True), job.policy.directions)
     if job.key.is_a_pool:
@@ -74,10 +78,9 @@ def consolidate(job: Job) -> JobResult:
             for state in group.live:
                 versions.withdraw(state.memory, [], "regrouped", "its tasks joined other groups")
         elif members or misdirected(group, job.policy.directions, before.rejudged):
-            runs = _consolidate_group(job, group, members, embeddings, versions, result)
-            # A monitor cannot tell which group a new episode is of, and a pool gets few episodes.
-            if len(groups) == 1 and not job.key.is_a_pool:
-                result.watch = start_watch(runs, result.knowledge.live, job.end_row)
+            # Nothing tells which group a new episode is of, and a pool gets few episodes.
+            tracker = Tracker(job, result, is_on=len(groups) == 1 and not job.key.is_a_pool)
+            _consolidate_group(job, group, members, embeddings, versions, tracker, result)
         else:
             result.knowledge.groups.append(group.model_copy(update={"visuals": []}))
         result.entries += versions.entries
@@ -90,9 +93,10 @@ def _consolidate_group(
     numbered: list[Numbered],
     embeddings: dict[str, ImageEmbedding],
     versions: Versions,
+    tracker: Tracker,
     result: JobResult,
-) -> EpisodeTable:
-    """Adds what comes of one group to the result, and returns the group's table."""
+) -> None:
+    """Adds what comes of one group to the result."""
     episodes = [episode for _, episode in numbered]
     runs = EpisodeTable(without_retry_bursts(numbered), job.policy.directions)
     copies = {name: deepcopy(getattr(before, name)) for name in _CHANGED_IN_PLACE}
@@ -107,12 +111,15 @@ def _consolidate_group(
     Registrar(group, episodes, runs, replies.counts).apply(inbox, job.knowledge.proposed)
     group.investigation.has_news |= replies.has_new_lessons
     withdraw_personal_rules(group, runs, versions)
+    if tracker.confirmation:
+        group.live = tracker.confirmation.since_their_changes(group.live)
 
     void = misdirected(group, job.policy.directions, job.knowledge.rejudged)
     observed = Drafts(list(replies.observations.live.values()), replies.observations.endings)
     images = job.viewing.at_hand if job.viewing else set()
     given = MinerInput(
         *(runs, group, versions, void, observed, images, has_visual_concepts, job.members),
+        confirmation=tracker.confirmation,
         drafted=[],
         stats=stats,
         counts=result.counts,
@@ -120,7 +127,8 @@ def _consolidate_group(
     miners = [m for m in MINERS if not job.key.is_a_pool or (m.pools and runs.is_pooled)]
     for miner in sorted(miners, key=lambda miner: miner.order):
         given.drafted.append(miner.mine(given))
-    group = reconcile(group, given.drafted, void, runs, versions, job.policy.requires_approval)
+    confirm, needs_approval = partial(tracker.confirm, runs, group), job.policy.requires_approval
+    group = reconcile(group, given.drafted, void, runs, versions, needs_approval, confirm)
 
     cited = cited_by([state.memory for state in group.live])
     cited |= {statement.source.episode or "" for statement in replies.statements}
@@ -137,7 +145,7 @@ def _consolidate_group(
     if job.policy.may_extract and not job.losses:
         result.requests += extraction_requests(job, numbered, group)
     result.survey = _combined(result.survey, stats, group.group)
-    return runs
+    tracker.finish(group)
 
 
 def _stats_of(job: Job, numbered: list[Numbered], runs: EpisodeTable) -> JobStats:

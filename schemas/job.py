@@ -16,10 +16,8 @@ from hardwon.schemas.llm_requests import ReflectionRequest
 from hardwon.schemas.memory import LedgerEntry
 from hardwon.schemas.messages import ReviewDecision, Row, StreamKey, Trigger
 from hardwon.schemas.metrics import Count
-from hardwon.schemas.state import (
-    LearnedState,
-    Watch,
-)
+from hardwon.schemas.state import LearnedState
+from hardwon.schemas.tracking import Monitor, StoredFeatures, Tracking
 
 Members = dict[str, list[str]]
 """For each topic of a pool, the `lesson_id` of each lesson that it has learned by itself."""
@@ -54,6 +52,10 @@ class Job(BaseModel):
     """The number that the stream's next episode will get."""
     knowledge: LearnedState
     policy: Policy
+    may_discover: bool = True
+    """If false, the job has no rows, and only brings the evidence of held rules up to date."""
+    tracking: Tracking | None = None
+    features: StoredFeatures = StoredFeatures()
     members: Members = {}
     viewing: JobImages | None = None
     losses: ErasedData | None = None
@@ -71,7 +73,8 @@ class Job(BaseModel):
         """Several times what a job of its size takes."""
         queries = sum(len(group.investigation.at("testing")) for group in self.knowledge.groups)
         reading = len(self.rows) / 500 + sum(map(len, self.rows)) / 4e6
-        return 1 + reading * (1 + queries / 4) + self._images
+        summing = 2 * bool(self.features.segments) + len(self.features.segments) / 5
+        return 1 + reading * (1 + queries / 4) + summing + self._images
 
     @property
     def time_limit(self) -> float:
@@ -126,7 +129,15 @@ class JobResult(BaseModel):
     counts: list[tuple[Count, str, int]] = []
     """For the metrics, each with its label. A job may run where nothing exports them."""
     seconds: float = 0
-    watch: Watch | None = None
+    tracking: Tracking | None = None
+    """None if the stream is not to be featurised, and needs no features."""
+    monitor: Monitor | None = None
+    features: bytes | None = None
+    """A frame of the features that the job's rows lacked."""
+    sums: dict[int, bytes] = {}
+    """By block, the sums that the job has computed."""
+    needs_discovery: bool = False
+    """Whether the running sums show something that only discovery may act on."""
     is_unfinished: bool = False
     """Whether a timer or a flush should start another job, even with no new row."""
 

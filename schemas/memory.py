@@ -108,6 +108,8 @@ class Evidence(BaseModel):
     agents: int
     tasks: int
     usage: Usage | None = omitted()
+    confirmed: bool | None = omitted()
+    """Whether the effect and its interval come only from episodes that discovery did not see."""
 
     @property
     def sureness(self) -> float:

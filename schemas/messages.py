@@ -30,7 +30,7 @@ Trigger = Literal[
 """Why a consolidation job runs.
 
 `count`, `idle` and `period` are the window's triggers, and `flush` ends a run. `surprise` is an
-alarm of the rule monitor, `proposal` an LLM's reply or a person's hypothesis, `ruling` a review
+alarm of the change detector, `proposal` an LLM's reply or a person's hypothesis, `ruling` a review
 decision, and `release` the end of a quarantine.
 """
 

@@ -2,14 +2,11 @@
 
 from pydantic import BaseModel, Field
 
-from hardwon.schemas.directions import Directions
 from hardwon.schemas.images import VisualConcept
 from hardwon.schemas.investigation import Investigation
 from hardwon.schemas.memory import Link, Memory, Reason
 from hardwon.schemas.messages import Author, HypothesisMessage, LlmReply, ReviewDecision
-from hardwon.schemas.metrics import Count
 from hardwon.schemas.rule import Hypothesis, Rule
-from hardwon.schemas.stored import Stored
 
 
 class Procedure(BaseModel):
@@ -152,34 +149,3 @@ class LearnedState(BaseModel):
     @property
     def active(self) -> list[Memory]:
         return [state.memory for state in self.live if state.memory.status == "active"]
-
-
-class RuleMonitor(BaseModel):
-    """What one active memory predicts of the runs that follow it, and of those that do not."""
-
-    memory: str
-    subject: Rule | Procedure
-    expected: tuple[float, float]
-    """How well those two do, in that order. More is better."""
-    benefit: float
-    spread: float
-    surprise: tuple[float, float] = (0.0, 0.0)
-    """For each, a running log-likelihood ratio that it has lost or gained the benefit."""
-
-
-class Watch(Stored):
-    """The monitors that score a stream's new rows between its jobs."""
-
-    rows: int
-    """How many of the stream's rows it has seen."""
-    threshold: float
-    sentinels: list[RuleMonitor]
-    directions: Directions = Directions()
-    awaited: dict[str, list[tuple[int, int]]] = Field(default_factory=dict)
-    """For each episode whose outcome is yet to come, its monitors and its side of each."""
-    scored: dict[Count, float] = Field(default_factory=dict, exclude=True)
-    """What it has to add to the metrics."""
-
-    @property
-    def subjects(self) -> dict[str, Rule | Procedure]:
-        return {sentinel.memory: sentinel.subject for sentinel in self.sentinels}

@@ -32,6 +32,15 @@ def in_envelopes(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
     return in_chunks((part for b in batches for part in split(b)), batch_bytes, _ENVELOPE_BYTES)
 
 
+def merged(first: object, second: object) -> Batch | None:
+    """Return two batches of one stream as one, unless a job may have to run between them."""
+    if not (isinstance(first, Batch) and isinstance(second, Batch)):
+        return None
+    if first.trigger or first.member or second.member or not first.rows:
+        return None
+    return Batch(first.key, first.rows + second.rows, second.trigger, first.arrived)
+
+
 def batch_bytes(batch: Batch) -> int:
     """Estimate the encoded size of a batch."""
     key_bytes = sum(len(name or "") for name in batch.key)

@@ -47,6 +47,15 @@ class Selector:
             name = record.agent if isinstance(record, NormalizedEpisode) else None
         return b"" if name == self.erasure.name else row
 
+    def left_of_header(self, header: str) -> str:
+        """Return the header of an episode's features, less the scores that name the subject."""
+        if not self.may_be_in(header.encode()):
+            return header
+        fields = json.decode(header)
+        if outcome := fields.get("outcome"):
+            fields["outcome"] = _blanked(outcome, self.is_named_in, is_free=False)
+        return json.encode(fields).decode()
+
     def may_be_in(self, text: bytes) -> bool:
         """A quick prefilter on JSON text. It has false positives, but no false negatives."""
         if self._mention:

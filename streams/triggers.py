@@ -6,7 +6,7 @@ period     A window has been open for `period_seconds`, or a slow stream resumes
 flush      `learn` has reached the end of its input, or a worker is draining.
 proposal   An LLM's reply or a person's hypothesis has arrived.
 ruling     A review decision has arrived.
-surprise   The rule monitor has raised an alarm.
+surprise   The monitor has raised an alarm, or the running sums call for discovery.
 images     The last job left images that it had no room to embed.
 settings   The direction of a metric or a score has changed, or an LLM's limits have.
 release    The stream has been released from quarantine.
@@ -166,6 +166,7 @@ class Triggers:
     def on_job_done(self, key: StreamKey, result: JobResult) -> None:
         """Clear the stream's pending work, unless the job left some."""
         due: Trigger | None = "images" if result.has_unembedded_images else None
+        due = "surprise" if result.needs_discovery else due
         if due or result.is_unfinished:
             self._put(PendingWork(key=key, due=due))
         else:

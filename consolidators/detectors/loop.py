@@ -9,7 +9,15 @@ from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.error_templates import quoted_terms, template_of
-from hardwon.consolidators.features.moment import Feature, Moment, has_word, is_empty, texts_in
+from hardwon.consolidators.features.moment import (
+    REPEATED,
+    Feature,
+    Moment,
+    has_word,
+    is_empty,
+    only_at,
+    texts_in,
+)
 from hardwon.consolidators.features.moment_table import Clause, one_of
 from hardwon.consolidators.formatting import code, listed, quote
 from hardwon.schemas.moment_predicates import LoopPredicate
@@ -84,6 +92,7 @@ class LoopDetector(TrajectoryDetector[LoopPredicate]):
     type = "loop"
     needs_like_peers = False
 
+    @only_at(REPEATED)
     def read(self, moment: Moment) -> Iterator[Feature]:
         if (action := moment.action) is None or not (calls := moment.calls.get(action)):
             return

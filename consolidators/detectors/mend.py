@@ -8,7 +8,7 @@ from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.error_templates import suggestions_in, template_of
-from hardwon.consolidators.features.moment import Feature, Moment, has_word
+from hardwon.consolidators.features.moment import REPEATED, Feature, Moment, has_word, only_at
 from hardwon.consolidators.features.moment_table import one_of
 from hardwon.consolidators.formatting import code, quote
 from hardwon.schemas.moment_predicates import MendPredicate
@@ -33,6 +33,7 @@ class MendDetector(TrajectoryDetector[MendPredicate]):
     type = "mend"
     effect = "helps"
 
+    @only_at(REPEATED)
     def read(self, moment: Moment) -> Iterator[Feature]:
         calls = moment.calls.get(moment.action or "")
         if calls and (failure := calls[-1]).error and (error := template_of(failure)):

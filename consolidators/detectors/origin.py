@@ -9,7 +9,14 @@ from typing import Any
 from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
-from hardwon.consolidators.features.moment import Feature, Moment, has_word, texts_in
+from hardwon.consolidators.features.moment import (
+    WITH_ARGS,
+    Feature,
+    Moment,
+    has_word,
+    only_at,
+    texts_in,
+)
 from hardwon.consolidators.features.moment_table import Clause, one_of
 from hardwon.consolidators.features.step_table import COMMAND_ARGS, command_line
 from hardwon.consolidators.formatting import code, listed
@@ -36,6 +43,7 @@ _SOURCES = {
 class OriginDetector(TrajectoryDetector[OriginPredicate]):
     type = "origin"
 
+    @only_at(WITH_ARGS)
     def read(self, moment: Moment) -> Iterator[Feature]:
         for arg, value in islice(moment.args.items(), _MAX_ARGS) if moment.args else ():
             names = _names_in_code(value[:_MAX_CODE_LENGTH], arg) if type(value) is str else ()

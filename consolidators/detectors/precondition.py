@@ -14,7 +14,7 @@ from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.features.episode_table import EpisodeTable
-from hardwon.consolidators.features.moment import Feature, Moment
+from hardwon.consolidators.features.moment import WITH_ARGS, Feature, Moment, only_at
 from hardwon.consolidators.features.moment_table import Clause, one_of
 from hardwon.consolidators.formatting import code, listed, quote
 from hardwon.consolidators.stats import Mask
@@ -34,6 +34,7 @@ _MAX_TESTS = 12
 class PreconditionDetector(TrajectoryDetector[PreconditionPredicate]):
     type = "precondition"
 
+    @only_at(WITH_ARGS)
     def read(self, moment: Moment) -> Iterator[Feature]:
         if not (ids := moment.args and [*filter(_could_be_an_id, moment.args.values())]):
             return

@@ -7,7 +7,7 @@ from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import detector
 from hardwon.consolidators.detectors.trajectory import MIN_RUNS, Pattern, TrajectoryDetector
 from hardwon.consolidators.features.episode_table import EpisodeTable
-from hardwon.consolidators.features.moment import Feature, Moment
+from hardwon.consolidators.features.moment import FINISH, Feature, Moment, only_at
 from hardwon.consolidators.features.moment_table import Clause, one_of
 from hardwon.consolidators.features.step_table import command_of
 from hardwon.consolidators.features.vocabulary import finishing_action
@@ -26,6 +26,7 @@ _Verb = tuple[str, str | None]
 class UnverifiedDetector(TrajectoryDetector[UnverifiedPredicate]):
     type = "unverified"
 
+    @only_at(FINISH)
     def read(self, moment: Moment) -> tuple[Feature, ...]:
         if moment.action is not None:
             return ()

@@ -34,6 +34,7 @@ def rederive(
     result = consolidate(job.model_copy(update={"knowledge": learned.model_copy(deep=True)}))
     if isinstance(result, JobFailure):  # The erasure must still be applied.
         result = JobResult(knowledge=learned, survey=JobStats(), is_unfinished=True)
+        result.tracking = job.tracking
         for group in learned.groups:
             group.visuals = []  # Each centre is a mean that may include erased images.
     # The step that was under way is made again by the next job.
@@ -56,10 +57,23 @@ def rederive(
         result.entries += versions.entries
         _drop_tainted(group, taint)
     result.entries = scrub_history(job.ledger, result.entries, taint)
-    if result.watch:
-        live = {state.memory.id for state in result.knowledge.live}
-        result.watch = result.watch if result.watch.subjects.keys() <= live else None
+    _scrub_tracking(result, taint)
     return result
+
+
+def _scrub_tracking(result: JobResult, taint: Taint) -> None:
+    if (tracking := result.tracking) is None:
+        return
+    live = {state.memory.id for state in result.knowledge.live}
+    kept = [
+        one
+        for one in tracking.hypotheses
+        if (one.memory in live if one.memory else not taint.is_in(one.subject.model_dump()))
+    ]
+    context = {key: cuts for key, cuts in tracking.context.items() if not taint.is_in(key)}
+    result.tracking = tracking.model_copy(update={"hypotheses": kept, "context": context})
+    if len(kept) < len(tracking.hypotheses):  # With no monitor, the next job discovers.
+        result.monitor = None
 
 
 def _scrub_learned_state(learned: LearnedState, taint: Taint) -> LearnedState:

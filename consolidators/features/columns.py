@@ -11,6 +11,8 @@ from msgspec import json
 from hardwon.consolidators.stats import Floats, Mask, Positions
 from hardwon.schemas.predicates import ValuePredicate, as_text
 
+_MIN_SEARCHES_FOR_POLARS = 200_000
+
 _encode = json.Encoder(order="sorted").encode
 
 
@@ -25,6 +27,7 @@ class Column:
         if type(None) in (types := set(map(type, values))):
             self.places = self.places[[value is not None for value in values]]
             values = [value for value in values if value is not None]
+        self._holders_of: dict[str, Positions] = {}
         self._is_text = types <= {str, type(None)}
         keys = values if self._is_text else [*map(_key, values)]
         self._code_of = dict(zip(dict.fromkeys(keys), count()))
@@ -55,9 +58,31 @@ class Column:
 
     def containing(self, phrase: str) -> Positions:
         phrase = phrase.lower()
-        has_phrase = np.frombuffer(bytes([phrase in text for text in self.lowered]), bool)
+        if (holders := self._holders_of.get(phrase)) is None:
+            has_phrase = np.frombuffer(bytes([phrase in text for text in self.lowered]), bool)
+        else:
+            has_phrase = marked(holders, len(self.values))
         places: Positions = self.places[has_phrase[self.codes]]
         return places
+
+    def search(self, phrases: Iterable[str]) -> None:
+        """Prepares `containing` for many phrases in one pass, where that is quicker."""
+        wanted = sorted({phrase.lower() for phrase in phrases} - {"", *self._holders_of})
+        if len(wanted) * len(self.values) < _MIN_SEARCHES_FOR_POLARS:
+            return
+        import polars as pl
+
+        found = (
+            pl.DataFrame({"phrase": self.lowered})
+            .select(pl.col("phrase").str.extract_many(wanted, overlapping=True))
+            .with_row_index("code")
+            .explode("phrase", empty_as_null=False)
+            .group_by("phrase")
+            .agg("code")
+        )
+        self._holders_of |= dict.fromkeys(wanted, np.empty(0, dtype=np.int64))
+        for phrase, codes in zip(found["phrase"], found["code"], strict=True):
+            self._holders_of[phrase] = codes.to_numpy().astype(np.int64)
 
     def accepted_by(self, test: ValuePredicate) -> Positions:
         if (test.equals, test.lt, test.gt) == (None, None, None):

@@ -202,11 +202,11 @@ class EpisodeTable:
     def covariates(self) -> Covariates:
         least = CONFIG.estimation.min_runs_of_agent, CONFIG.estimation.min_runs_of_context
         agents, columns = (
-            list(_indicators(self.agents, least[0])),
+            list(indicators(self.agents, least[0])),
             map(self.context, self.context_keys),
         )
         contexts = [term for column in columns for term in _terms(column, len(self))]
-        terms = [*agents, *_indicators(self.topics, least[1]), *contexts[:_MAX_COVARIATES]]
+        terms = [*agents, *indicators(self.topics, least[1]), *contexts[:_MAX_COVARIATES]]
         min_totals = np.repeat(least, [len(agents), len(terms) - len(agents)])
         matrix = np.array(terms, dtype=float).reshape(len(terms), len(self))
         return Covariates(matrix, min_totals, len(agents))
@@ -271,10 +271,11 @@ def _terms(context: Column, runs: int) -> Iterator[Mask | Floats]:
         yield ranks
         yield from (ranks >= fifth / 5 for fifth in range(1, 5))
     else:
-        yield from _indicators(codes, CONFIG.estimation.min_runs_of_context)
+        yield from indicators(codes, CONFIG.estimation.min_runs_of_context)
 
 
-def _indicators(codes: Positions, least: int) -> Iterator[Mask]:
+def indicators(codes: Positions, least: int) -> Iterator[Mask]:
+    """A mask for each common code, unless all have it."""
     counts = np.bincount(codes)
     common = np.argsort(-counts, kind="stable")[:_MAX_COVARIATES]
     return (codes == code for code in common if least <= counts[code] < len(codes))

@@ -18,15 +18,15 @@ _PROSE = re.compile(r"[^\W\d_]{2}\W{1,3}[^\W\d_]{2}")
 _QUOTED = r"""(?<!\w)'(.*?)(?:'(?!\w)|$)|"([^"]*)"?|`([^`]*)`?|\[([^\]]*)\]?"""
 _QUOTED_TERM = re.compile(_QUOTED)
 _VARIABLE = re.compile(rf"""{_QUOTED}|\{{.*|(?<!\S)[^\s'"`\[]*[\d/\\@_\0][^\s,;]*""")
+_WORD_CHARACTER = re.compile(r"\w")
 _WILDCARDS = re.compile(r"\0(?:\W*\0)*")
 
 
 def template_of(step: NormalizedStep) -> str:
     """The most telling line of a step's error, with a wildcard for each part that varies."""
     line = _headline(step.error or "")
-    for value in _own_values(step):
-        if value in line:
-            line = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "\0", line)
+    for value in _own_values(step) if step.args else ():
+        line = _without(value, line) if value in line else line
     return _masked(line)
 
 
@@ -58,6 +58,17 @@ def _own_values(step: NormalizedStep) -> Iterator[str]:
     for value in step.args.values():
         if type(value) is str and _MIN_VALUE_LENGTH <= len(value) <= _MAX_LINE_LENGTH:
             yield value
+
+
+def _without(value: str, line: str) -> str:
+    """Marks each place where it stands as a word. To compile a pattern for each is too slow."""
+    left, (before, found, after) = "", line.partition(value)
+    while found:
+        left += before
+        is_a_word = not _WORD_CHARACTER.search(left[-1:] + after[:1])
+        left += "\0" if is_a_word else value
+        before, found, after = after.partition(value)
+    return left + before
 
 
 def _headline(message: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import json
 
@@ -13,6 +13,11 @@ Name = tuple[Any, ...]
 Feature = tuple[Name, Hashable]
 """A name and a value, such as `("words", "search", "query")` and 4. A name can have several."""
 Reader = Callable[["Moment"], Iterable[Feature]]
+R = TypeVar("R", bound=Callable[..., Iterable[Feature]])
+
+WITH_ARGS, REPEATED, FINISH = 1, 2, 4
+"""The bits of a moment's kind: a call with arguments, a tool's later call, and the finish."""
+MOMENT_KINDS = range(FINISH + 1)
 
 _MAX_EMPTY_LENGTH = 80
 _MAX_SEARCHED_STEPS = 200
@@ -98,6 +103,21 @@ class Moment:
             context=self.context,
             steps=[*self.earlier, *planned],
         )
+
+
+def only_at(kind: int) -> Callable[[R], R]:
+    """Declares that a reader finds nothing at other kinds of moment, so a job can skip them."""
+
+    def declare(read: R) -> R:
+        vars(read)["only_at"] = kind
+        return read
+
+    return declare
+
+
+def is_read_at(read: Reader, kind: int) -> bool:
+    needed: int = getattr(read, "only_at", 0)
+    return kind & needed == needed
 
 
 def moments_of(episode: NormalizedEpisode) -> Iterator[tuple[int | None, Moment]]:

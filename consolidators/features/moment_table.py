@@ -7,7 +7,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hardwon.consolidators.features.columns import distinct, marked
-from hardwon.consolidators.features.moment import Feature, Name, Reader, moments_of
+from hardwon.consolidators.features.moment import (
+    FINISH,
+    MOMENT_KINDS,
+    REPEATED,
+    WITH_ARGS,
+    Feature,
+    Name,
+    Reader,
+    is_read_at,
+    moments_of,
+)
 from hardwon.consolidators.features.step_table import StepTable
 from hardwon.consolidators.stats import Mask, Positions
 from hardwon.schemas.normalized import NormalizedEpisode
@@ -89,12 +99,21 @@ class MomentTable:
     def read(self, readers: Iterable[Reader]) -> None:
         """Several readers at once share one pass over the runs, and what a moment works out."""
         found = [(r, defaultdict[Feature, list[int]](list)) for r in readers if r not in self._read]
+        by_kind = {
+            kind: [(read, rows) for read, rows in found if is_read_at(read, kind)]
+            for kind in MOMENT_KINDS
+        }
         step = 0
         for finish, episode in enumerate(self._episodes if found else (), self._steps):
             for place, moment in moments_of(episode):
-                row = finish if place is None else step
-                step += place is not None
-                for read, rows in found:
+                if place is None:
+                    row, kind = finish, FINISH
+                else:
+                    row, step = step, step + 1
+                    kind = WITH_ARGS * bool(moment.args) + REPEATED * (
+                        moment.action in moment.calls
+                    )
+                for read, rows in by_kind[kind]:
                     for feature in read(moment):
                         rows[feature].append(row)
         for read, rows in found:

@@ -21,6 +21,7 @@ def task_phrases(runs: EpisodeTable) -> list[TaskPredicate]:
     """The words and pairs of words that the most tasks share."""
     each = np.arange(len(runs))
     found, read = ngrams.recurring_in_sample(runs, runs.field("task"), each, _MAX_PHRASES)
+    runs.field("task").search(found)
     phrases = {TaskPredicate(contains=phrase): holders for phrase, holders in found.items()}
     return [p for p, holders in phrases.items() if is_whole_word(holders, runs.holds(p)[read])]
 

@@ -78,6 +78,7 @@ class Vocabulary:
         for action, arg in args:
             column, share = self._steps.args[action, arg], max(2, most // len(args))
             found = ngrams.recurring(self._runs, column, self._steps.run, split, share)
+            column.search(found)
             for phrase, holders in found.items():
                 step = StepPredicate(action=action, arg=arg, contains=phrase)
                 if is_whole_word(holders, self._runs.holds(step)):

@@ -1,9 +1,9 @@
 """Says who sent the episodes behind a memory, and keeps each cited one as an Experience."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from hardwon.consolidators.memories.statements import state_experience
 from hardwon.consolidators.memories.versions import Versions
@@ -24,29 +24,57 @@ _MAX_TEAMS = 50
 _MAX_WRITERS = 50
 
 
+class Origin(NamedTuple):
+    """Where an episode came from."""
+
+    team: str | None = None
+    sender: Writer | None = None
+    judge: Writer | None = None
+    """The writer of its outcome, if that was sent separately."""
+
+
 def sources_of(episodes: Sequence[NormalizedEpisode]) -> dict[str, Any]:
     """The fields of a `Provenance` that sum up all the episodes that a memory rests on."""
     until = max(filter(None, (episode.time for episode in episodes)), default=None)
-    return {"until": until, "teams": teams_of(episodes), "writers": writers_of(episodes)}
+    return summary_of(_origins_of(episodes), until)
+
+
+def summary_of(origins: Mapping[Origin, int], until: datetime | None) -> dict[str, Any]:
+    """As `sources_of`, given the number of episodes of each origin."""
+    teams = Counter[str]()
+    for origin, count in origins.items():
+        teams.update({origin.team: count} if origin.team else {})
+    return {"until": until, "teams": _largest(teams), "writers": _contributions(origins)}
 
 
 def teams_of(sources: Iterable[NormalizedEpisode | Source]) -> list[str] | None:
     """The teams that sent the most, in alphabetical order."""
-    counts = Counter(source.team for source in sources if source.team)
-    return sorted(team for team, _ in counts.most_common(_MAX_TEAMS)) or None
+    return _largest(Counter(source.team for source in sources if source.team))
 
 
 def writers_of(episodes: Sequence[NormalizedEpisode]) -> list[Contribution] | None:
     """The writers, those that sent the most first. None where only the operator wrote."""
+    return _contributions(_origins_of(episodes))
+
+
+def _origins_of(episodes: Sequence[NormalizedEpisode]) -> dict[Origin, int]:
+    counts = Counter((e.team, e.writer, e.outcome.writer if e.outcome else None) for e in episodes)
+    return {Origin(*origin): count for origin, count in counts.items()}
+
+
+def _largest(teams: Counter[str]) -> list[str] | None:
+    return sorted(team for team, _ in teams.most_common(_MAX_TEAMS)) or None
+
+
+def _contributions(origins: Mapping[Origin, int]) -> list[Contribution] | None:
     known: dict[str | None, Writer | None] = {}
     sent, reported = Counter[str | None](), Counter[str | None]()
-    for episode in episodes:
-        sender, reporter = episode.writer, episode.outcome and episode.outcome.writer
+    for (_, sender, reporter), count in origins.items():
         known[id := sender.id if sender else None] = sender
-        sent[id] += 1
+        sent[id] += count
         if reporter and reporter.id != id:
             known[reporter.id] = reporter
-            reported[reporter.id] += 1
+            reported[reporter.id] += count
     if not any(known.values()):
         return None
     return [

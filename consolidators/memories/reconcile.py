@@ -1,6 +1,6 @@
 """Turns the miners' drafts into new versions and markers, and into the next job's state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -51,15 +51,18 @@ def reconcile(
     runs: EpisodeTable,
     versions: Versions,
     requires_approval: bool,
+    confirm: Callable[[list[MemoryState]], None],
 ) -> GroupState:
     """Writes what has changed to `versions`, and returns the group's next state.
 
-    `void` says, by id, why a memory must end unless it has been drafted again.
+    `void` says, by id, why a memory must end unless it has been drafted again. `confirm` gets
+    what is to be live before it is written, and may restate its evidence in place.
     """
     live, endings = _live_and_ended(before, drafts, void)
     earlier = {state.memory.id: state.memory for state in (*before.retired, *before.live)}
     for draft in live:
         _set_status(draft, earlier.get(draft.memory.id), requires_approval)
+    confirm(live)
     active = [draft.memory for draft in live if draft.memory.status == "active"]
     for draft in live:
         old = earlier.get(draft.memory.id)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.memories.reconcile import Drafts
@@ -15,6 +15,9 @@ from hardwon.schemas.metrics import Count
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.state import GroupState, MemoryState
 from hardwon.schemas.stored import content_id
+
+if TYPE_CHECKING:
+    from hardwon.consolidators.confirmation.confirm import Confirmation
 
 M = TypeVar("M", bound="type[Miner]")
 
@@ -38,6 +41,8 @@ class MinerInput:
     """Whether this job has clustered the images' regions. Without a vision model it has not."""
     members: Members
     """In a pool, what each of its topics has learned by itself."""
+    confirmation: "Confirmation | None"
+    """The running sums over all the stream's episodes, once it is large enough to keep them."""
     drafted: list[Drafts]
     """What the miners before this one have drafted."""
     stats: JobStats

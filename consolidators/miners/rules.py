@@ -19,9 +19,13 @@ class RuleMiner(Miner):
     pools = True
 
     def mine(self, given: MinerInput) -> Drafts:
-        found = search_rules(given.runs, given.group, given.void)
+        confirmed = given.confirmation.verdicts(given.group.live) if given.confirmation else {}
+        found = search_rules(given.runs, given.group, given.void, confirmed)
         warnings = add_warnings(given.runs, given.group, found)
         verdicts = judge_hypotheses(given.runs, given.group, given.void, found, warnings)
+        for verdict in (verdict for verdict in verdicts if not verdict.withdrawal):
+            if (sums := confirmed.get(verdict.hypothesis.memory or "")) and sums.withdrawal:
+                verdict.withdraw(sums.withdrawal)
         alarms = select_hypotheses(given.runs, verdicts, found, warnings)
         for lesson in (lesson for lesson in found.lessons if not lesson.doubt):
             add_predictions(lesson, alarms)

@@ -9,11 +9,7 @@ from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.stats import Mask
-from hardwon.consolidators.stats.changepoint import (
-    mean_change_scan,
-    scan_threshold,
-    slope_change_scan,
-)
+from hardwon.consolidators.stats.changepoint import clearest_fall, scan_threshold
 from hardwon.consolidators.stats.estimate import Estimate
 from hardwon.schemas.rule import STEP_ERROR, Rule
 
@@ -45,10 +41,10 @@ def find_change_point(finding: Finding) -> ChangePoint | None:
     """The point at which the benefit falls most clearly, if it falls clearly anywhere."""
     comparison, sign = finding.comparison, finding.rule.sign
     x, least = sign * comparison.residual(finding.treated), 2 * CONFIG.estimation.min_contrast
-    fall = slope_change_scan(x, comparison.outcome, comparison.variance, least)
-    if fall is None or fall[1] < _Z.clear:
+    fall = clearest_fall(x * comparison.outcome, x * x, math.sqrt(comparison.variance), least)
+    if fall.z < _Z.clear:
         return None
-    row = int(finding.sample.rows[finding.population][fall[0]]) + 1
+    row = int(finding.sample.rows[finding.population][fall.place - 1]) + 1
     is_late, treated = finding.sample.rows >= row, finding.treated
     before, after = (
         comparison.given([is_late, treated & ~part]).estimate(treated & part).times(sign)
@@ -85,8 +81,8 @@ def fall_among_followers(
     if is_a_pitfall or sample.count_runs(followers) < _LIMITS.min_followers:
         return None
     outcome = comparisons.among(followers).outcome
-    window = mean_change_scan(outcome, 2 * least, least, _LIMITS.recent_runs)
-    start, row = sample.rows[followers][list(window)].tolist()
+    place = clearest_fall(outcome, np.ones(len(outcome)), 1, least, _LIMITS.recent_runs).place
+    start, row = sample.rows[followers][[max(0, place - _LIMITS.recent_runs), place]].tolist()
     is_late = sample.rows >= row
     fall = comparisons.estimate(followers & (sample.rows >= start), ~is_late)
     is_sure = fall.z >= scan_threshold(len(outcome), _LIMITS.false_alarm)

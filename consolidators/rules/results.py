@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.sign_flips import SignFlip
+from hardwon.consolidators.stats.estimate import Estimate
 from hardwon.schemas.memory import Pitfall, Prediction
 from hardwon.schemas.state import MemoryState
 
@@ -36,6 +37,16 @@ class Withdrawal:
     """The lesson, the sign flip or the warning that takes its place, if any."""
     since: int | None = None
     """The row from which the rule has not held, where there is one."""
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """What the running sums say of a held rule."""
+
+    benefit: Estimate
+    is_small: bool
+    """Whether they alone have shown it, since its effect is too small for a sample to."""
+    withdrawal: Withdrawal | None
 
 
 @dataclass

@@ -7,11 +7,13 @@ from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.conditions import Conditions
 from hardwon.consolidators.rules.findings import THRESHOLD_TO_STAY, Finding, estimate_fully
 from hardwon.consolidators.rules.holdout_trials import experiment_of
-from hardwon.consolidators.rules.results import Lesson, Withdrawal
+from hardwon.consolidators.rules.results import Confirmed, Lesson, Withdrawal
 from hardwon.consolidators.rules.sign_flips import harm_in
 from hardwon.consolidators.stats.evalues import bonferroni_threshold
 from hardwon.schemas.memory import Evidence
 from hardwon.schemas.state import MemoryState
+
+_NO_EFFECT = "its effect no longer shows"
 
 
 def revalidate(
@@ -38,10 +40,34 @@ def revalidate(
     if held.memory.word and finding.benefit.z > -CONFIG.z.clear:
         return None
     # As a fleet obeys, the runs to compare with grow few. That is no evidence against the rule.
-    could_be_as_stated = finding.benefit.interval[1] >= benefit
+    could_be_as_stated = benefit - finding.benefit.effect < CONFIG.z.sure * finding.benefit.error
     if could_be_as_stated and drift.is_obeyed(comparisons, held.rule, held.since):
         return None
-    return Withdrawal("unsupported", veto.reason if veto else "its effect no longer shows")
+    return Withdrawal("unsupported", veto.reason if veto else _NO_EFFECT)
+
+
+def heeding_sums(
+    verdict: Lesson | Withdrawal | None,
+    comparisons: Comparisons,
+    held: MemoryState,
+    confirmed: Confirmed | None,
+) -> Lesson | Withdrawal | None:
+    """The sample's verdict on a rule, unless the running sums of all its episodes overrule it."""
+    is_unsupported = isinstance(verdict, Withdrawal) and verdict.reason == "unsupported"
+    if confirmed is None or not (verdict is None or is_unsupported or is_unchanged(verdict, held)):
+        return verdict
+    if confirmed.withdrawal or confirmed.is_small:
+        return confirmed.withdrawal
+    if verdict == Withdrawal("unsupported", _NO_EFFECT) and confirmed.benefit.z >= CONFIG.z.sure:
+        finding = estimate_fully(comparisons, held.rule, held.since)
+        sampled = finding and finding.with_effect(held.rule.effect).benefit
+        return None if sampled and confirmed.benefit.minus(sampled).z < CONFIG.z.sure else verdict
+    return verdict
+
+
+def is_unchanged(verdict: Lesson | Withdrawal, held: MemoryState) -> bool:
+    before = held.rule, held.since
+    return isinstance(verdict, Lesson) and (verdict.finding.rule, verdict.finding.since) == before
 
 
 def restore(comparisons: Comparisons, withdrawn: MemoryState) -> Lesson | None:

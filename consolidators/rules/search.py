@@ -1,7 +1,7 @@
 """Decides which rules a stream's runs support today, given those that it already holds."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.order import is_same_step
@@ -18,8 +18,8 @@ from hardwon.consolidators.rules.history import RuleHistory
 from hardwon.consolidators.rules.hypotheses import budgeted_samples
 from hardwon.consolidators.rules.multiple_testing import screen, shortfall_in_evidence
 from hardwon.consolidators.rules.pitfalls import with_pitfalls
-from hardwon.consolidators.rules.results import Lesson, SearchResult, Withdrawal
-from hardwon.consolidators.rules.revalidation import reinstate_or_reverse, restore
+from hardwon.consolidators.rules.results import Confirmed, Lesson, SearchResult, Withdrawal
+from hardwon.consolidators.rules.revalidation import heeding_sums, reinstate_or_reverse, restore
 from hardwon.consolidators.rules.sign_flips import HARM_THRESHOLD, SignFlip, find_sign_flip, harm_in
 from hardwon.consolidators.rules.writer_disputes import revalidate_across_writers
 from hardwon.schemas.predicates import StepPredicate
@@ -30,14 +30,19 @@ _MAX_CHECKED = 100
 _MAX_PROMISING_CHECKED = 12
 
 
-def search_rules(runs: EpisodeTable, group: GroupState, void: Collection[str]) -> SearchResult:
+def search_rules(
+    runs: EpisodeTable,
+    group: GroupState,
+    void: Collection[str],
+    confirmed: Mapping[str, Confirmed] | None = None,
+) -> SearchResult:
     """A held rule whose id is in `void` counts only if today's runs support it afresh."""
     result = SearchResult()
     held_targets = [state.rule.target for state in group.live if state.is_a_rule]
     if held_targets or len(runs) >= 2 * CONFIG.estimation.min_runs:
         conditions = runs.derived(Conditions)
         for sample, budget in budgeted_samples(runs, held_targets):
-            _TargetSearch(sample, conditions, group, void, result).run(budget)
+            _TargetSearch(sample, conditions, group, void, result).run(budget, confirmed or {})
     return result
 
 
@@ -63,10 +68,10 @@ class _TargetSearch:
         self._flips = list(self._held_flips())
         self._doubted: list[Lesson] = []
 
-    def run(self, budget: float) -> None:
+    def run(self, budget: float, confirmed: Mapping[str, Confirmed]) -> None:
         result, history, limits = self._result, self._history, CONFIG.selection
         # 1. What is held must still hold, and what was withdrawn may come back, either way up.
-        held = list(self._revalidated())
+        held = list(self._revalidated(confirmed))
         contenders = held + list(self._returning())
         # 2. Every hypothesis is tested again, and the best findings are checked.
         screened = screen(self._comparisons, self._conditions, self._group, budget)
@@ -110,12 +115,13 @@ class _TargetSearch:
                 if finding and (flip := find_sign_flip(finding, threshold, threshold)):
                     yield flip
 
-    def _revalidated(self) -> Iterator[Lesson]:
+    def _revalidated(self, confirmed: Mapping[str, Confirmed]) -> Iterator[Lesson]:
         for held in list(self._history.live):
             verdict = revalidate_across_writers(self._comparisons, self._conditions, held)
             if held.memory.id in self._void and not isinstance(verdict, Lesson):
                 self._history.forget(held)
                 continue
+            verdict = heeding_sums(verdict, self._comparisons, held, confirmed.get(held.memory.id))
             self._history.record(held, verdict)
             if isinstance(verdict, Lesson):
                 yield verdict

@@ -12,7 +12,7 @@ from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.conditions import Conditions
 from hardwon.consolidators.rules.findings import estimate_fully
 from hardwon.consolidators.rules.results import Lesson, Withdrawal
-from hardwon.consolidators.rules.revalidation import revalidate
+from hardwon.consolidators.rules.revalidation import is_unchanged, revalidate
 from hardwon.consolidators.stats import Mask
 from hardwon.schemas.state import MemoryState
 
@@ -24,7 +24,7 @@ def revalidate_across_writers(
 ) -> Lesson | Withdrawal | None:
     """As `revalidate`. But where one writer alone makes the difference, the others' runs decide."""
     verdict = revalidate(comparisons, conditions, held)
-    if verdict is None or not comparisons.runs.writers.are_several or _is_unchanged(verdict, held):
+    if verdict is None or not comparisons.runs.writers.are_several or is_unchanged(verdict, held):
         return verdict
     for name, own in _dissenters(comparisons, held):
         rest = comparisons.without(own)
@@ -38,11 +38,6 @@ def revalidate_across_writers(
         if theirs is None and followers >= CONFIG.drift.min_followers:
             return None
     return verdict
-
-
-def _is_unchanged(verdict: Lesson | Withdrawal, held: MemoryState) -> bool:
-    before = held.rule, held.since
-    return isinstance(verdict, Lesson) and (verdict.finding.rule, verdict.finding.since) == before
 
 
 def _dissenters(comparisons: Comparisons, held: MemoryState) -> Iterator[tuple[str, Mask]]:

@@ -1,6 +1,5 @@
 """Matches runs to procedures and to kinds of task, and detects when a procedure starts to fail."""
 
-import math
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -13,7 +12,7 @@ from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.features.episode_table import EpisodeTable
 from hardwon.consolidators.features.step_table import word_with
 from hardwon.consolidators.stats import Mask
-from hardwon.consolidators.stats.changepoint import bernoulli_cusum
+from hardwon.consolidators.stats.changepoint import fall_from_rate, scan_threshold
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.state import Procedure
 
@@ -97,14 +96,12 @@ def match_positions(path: Sequence[str], verbs: Sequence[str]) -> list[int]:
 
 
 def failure_change_point(succeeded: Mask, rate: float) -> int | None:
-    """Return the change point after which attempts fail too often for chance, if there is one.
-
-    This is a CUSUM of the log likelihood ratio of a broken skill's success rate against `rate`.
-    """
-    rate = min(max(rate, CONFIG.skills.min_success_rate), CONFIG.skills.max_assumed_success_rate)
-    if not len(succeeded):
-        return None
-    start, log_ratio = bernoulli_cusum(succeeded, rate, CONFIG.skills.failing_rate)
-    return (
-        start if log_ratio >= CONFIG.skills.failing_log_ratio + math.log(len(succeeded)) else None
+    """Return the place from which attempts fail too often for a skill with this success rate."""
+    limits, drift = CONFIG.skills, CONFIG.drift
+    rate = min(max(rate, limits.min_success_rate), limits.max_assumed_success_rate)
+    fall = fall_from_rate(
+        succeeded.astype(float), rate, drift.recent_runs, drift.min_spread, drift.min_fallen_runs
     )
+    is_sure = fall.z >= scan_threshold(len(succeeded), drift.false_alarm)
+    is_large = fall.size >= CONFIG.shares.substantial * (rate - limits.failing_rate)
+    return fall.place if is_sure and is_large else None

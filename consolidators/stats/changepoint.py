@@ -1,16 +1,24 @@
-"""Finds where a sequence changes.
+"""The change detector: a likelihood-ratio scan for one fall in a sequence of increments.
 
-The scans are likelihood-ratio tests for one change point: see Quandt (1958) and Hinkley (1970).
-The CUSUM is from Page, "Continuous inspection schemes" (1954).
+An increment is a score and its information, such as `x*y` and `x*x` for a slope, or `y` and 1 for
+a mean. It may be one episode's, or the sum of many. See Quandt (1958) and Hinkley (1970).
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from hardwon.consolidators.stats import Floats, Mask
+from hardwon.consolidators.stats import Floats
 
 _SHORTEST_STRETCH = 16
+
+
+class Fall(NamedTuple):
+    place: int
+    """The first increment after the change."""
+    size: float
+    z: float
 
 
 def scan_threshold(length: int, alpha: float) -> float:
@@ -25,44 +33,40 @@ def scan_threshold(length: int, alpha: float) -> float:
     return z
 
 
-def slope_change_scan(
-    x: Floats, y: Floats, variance: float, min_contrast: float
-) -> tuple[int, float] | None:
-    """The last place before the clearest fall in the slope of y on x, and the z of that fall.
+def fall_scan(
+    scores: Floats, information: Floats, least: float, baseline: int | None = None
+) -> tuple[Floats, Floats]:
+    """The size of the fall before each increment, and its z for a variance of 1.
 
-    None if no split leaves `min_contrast`, a sum of squares of x, on both sides.
+    Each row of the arrays is one sequence. The z is 0 unless both sides have `least` information.
+    With `baseline`, only so many increments before a place are compared with all that follow it.
     """
-    scores, contrasts = np.cumsum(x * y), np.cumsum(x * x)
-    later_scores, later_contrasts = scores[-1] - scores, contrasts[-1] - contrasts
-    places = np.flatnonzero(np.minimum(contrasts, later_contrasts) >= min_contrast)
-    if not len(places):
-        return None
-    falls = scores[places] / contrasts[places] - later_scores[places] / later_contrasts[places]
-    falls /= np.sqrt(variance * (1 / contrasts[places] + 1 / later_contrasts[places]))
-    return int(places[falls.round(6).argmax()]), float(falls.max())
+
+    def sides(increments: Floats) -> tuple[Floats, Floats]:
+        before = np.cumsum(increments, axis=-1) - increments
+        after = increments.sum(axis=-1, keepdims=True) - before
+        if baseline:
+            before[..., baseline:] -= before[..., :-baseline].copy()
+        return before, after
+
+    (early, late), (n_early, n_late) = sides(scores), sides(information)
+    is_allowed = np.minimum(n_early, n_late) >= least
+    n_early, n_late = np.maximum(n_early, least), np.maximum(n_late, least)
+    sizes = np.where(is_allowed, early / n_early - late / n_late, 0.0)
+    return sizes, (sizes / np.sqrt(1 / n_early + 1 / n_late)).round(6)
 
 
-def mean_change_scan(y: Floats, min_before: int, min_after: int, window: int) -> tuple[int, int]:
-    """The clearest fall from the mean of a window to the mean of all that follows it.
-
-    Returns the first place of that window, and the first place after it.
-    """
-    sums, size = np.concatenate([[0.0], np.cumsum(y)]), len(y)
-    ends = np.arange(min_before, size - min_after + 1)
-    starts = np.maximum(0, ends - window)
-    before, after = (sums[ends] - sums[starts]) / (ends - starts), (sums[-1] - sums[ends])
-    falls = (before - after / (size - ends)) / np.sqrt(1 / (ends - starts) + 1 / (size - ends))
-    best = falls.round(6).argmax()
-    return int(starts[best]), int(ends[best])
+def clearest_fall(
+    scores: Floats, information: Floats, spread: float, least: float, baseline: int | None = None
+) -> Fall:
+    """The best place of `fall_scan` in one sequence. `spread` is the noise's standard deviation."""
+    sizes, z = fall_scan(scores, information, least, baseline)
+    place = int(z.argmax())
+    return Fall(place, float(sizes[place]), float(z[place]) / max(spread, 1e-9))
 
 
-def normal_cusum(total: float, observation: float, shift: float) -> float:
-    """The next value of a CUSUM for a standard normal whose mean may have risen by `shift`."""
-    return max(0.0, total + shift * (observation - shift / 2))
-
-
-def bernoulli_cusum(successes: Mask, rate: float, new_rate: float) -> tuple[int, float]:
-    """The likeliest place from which the rate is the new one, and its log likelihood ratio."""
-    ratios = np.log(np.where(successes, new_rate / rate, (1 - new_rate) / (1 - rate)))
-    tails = np.cumsum(ratios[::-1])[::-1].round(6)
-    return int(tails.argmax()), float(tails.max())
+def fall_from_rate(values: Floats, rate: float, weight: float, spread: float, least: int) -> Fall:
+    """The clearest fall from a known `rate`, which counts as `weight` earlier values."""
+    scores, information = np.append(rate * weight, values), np.append(weight, np.ones(len(values)))
+    fall = clearest_fall(scores, information, spread, least)
+    return fall._replace(place=max(0, fall.place - 1))

@@ -14,14 +14,25 @@ from hardwon.consolidators.stats import Floats
 Numbers = TypeVar("Numbers", float, Floats)
 
 
-def normal_mixture_log_e_value(effect: Numbers, error: Numbers) -> Numbers:
+def normal_mixture_log_e_value(
+    effect: Numbers, error: Numbers, prior: float = CONFIG.thresholds.prior_effect
+) -> Numbers:
     """The log likelihood ratio of a normal prior on the effect, against no effect.
 
     By Ville's inequality, with no effect the ratio ever reaches k with a chance of at most 1/k.
     """
-    shrinkage = 1 / (1 + (CONFIG.thresholds.prior_effect / error) ** 2)
+    shrinkage = 1 / (1 + (prior / error) ** 2)
     log_e: Numbers = 0.5 * np.log(shrinkage) + 0.5 * (1 - shrinkage) * (effect / error) ** 2
     return log_e
+
+
+def confidence_radius(error: float, prior: float, alpha: float = CONFIG.thresholds.alpha) -> float:
+    """Half the width of a confidence sequence: the effects that the e-value has not rejected.
+
+    With a chance of 1 - `alpha`, the interval covers the truth at every look at once.
+    """
+    ratio = (prior / error) ** 2
+    return error * math.sqrt((1 + 1 / ratio) * math.log((1 + ratio) / alpha**2))
 
 
 def bonferroni_threshold(tests: int, alpha: float = CONFIG.thresholds.alpha) -> float:

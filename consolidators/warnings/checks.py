@@ -10,7 +10,7 @@ from hardwon.consolidators.features.columns import marked
 from hardwon.consolidators.guard.precision import Cases, Precision
 from hardwon.consolidators.rules.comparison import Comparison
 from hardwon.consolidators.stats import Mask, Positions
-from hardwon.consolidators.stats.changepoint import bernoulli_cusum
+from hardwon.consolidators.stats.changepoint import fall_from_rate
 from hardwon.consolidators.stats.estimate import cluster_score_z
 
 _LIMITS, _SHARES, _Z = CONFIG.warnings, CONFIG.shares, CONFIG.z
@@ -79,12 +79,15 @@ def wrong_parts(cases: Cases, group_of_run: Positions) -> Iterator[int]:
 
 
 def fade_of(record: Precision) -> tuple[int, float]:
-    """The likeliest run from which the flags have been mostly wrong, and its CUSUM."""
-    cases = record.cases
+    """The likeliest run from which the flags have been far less precise, and the z of that fall."""
+    cases, drift = record.cases, CONFIG.drift
     earlier = float(cases.wrong[: len(cases) // 2 + 1].mean())
     rate = min(max(earlier, _LIMITS.precision), _LIMITS.max_assumed_precision)
-    place, log_ratio = bernoulli_cusum(cases.wrong > _SHARES.majority, rate, _SHARES.majority)
-    return int(cases.runs[place]), log_ratio
+    fall = fall_from_rate(
+        cases.wrong, rate, drift.recent_runs, drift.min_spread, drift.min_fallen_runs
+    )
+    is_large = fall.size >= _SHARES.substantial * (rate - _SHARES.majority)
+    return int(cases.runs[fall.place]), fall.z * is_large
 
 
 def is_stale(record: Precision) -> bool:

@@ -19,6 +19,7 @@ from hardwon.consolidators.rules.comparison import Comparison
 from hardwon.consolidators.rules.findings import THRESHOLD_TO_STAY
 from hardwon.consolidators.rules.results import Withdrawal
 from hardwon.consolidators.stats import Mask
+from hardwon.consolidators.stats.changepoint import scan_threshold
 from hardwon.consolidators.stats.evalues import bonferroni_threshold
 from hardwon.consolidators.warnings import checks
 from hardwon.schemas.memory import Prediction
@@ -158,8 +159,8 @@ class WarningTest:
         return withdrawal
 
     def _reason_to_withdraw(self, predicate: Predicate, record: Precision) -> Withdrawal | None:
-        run, log_ratio = checks.fade_of(record)
-        if log_ratio >= _LIMITS.fade_log_ratio:
+        run, z = checks.fade_of(record)
+        if z >= scan_threshold(len(record.cases), CONFIG.drift.false_alarm):
             row = int(self._runs.row_numbers[run])
             return Withdrawal("faded", "the latest runs that did this went well", since=row)
         if checks.is_futile(record):
@@ -177,7 +178,7 @@ class WarningTest:
             and checks.holds_on_later_runs(record.cases)
             and checks.holds_across_tasks(record)
             and checks.holds_across_sources(record)
-            and checks.fade_of(record)[1] < _LIMITS.fading_log_ratio
+            and checks.fade_of(record)[1] < CONFIG.z.clear
             and not (checks.is_stale(record) or checks.is_futile(record))
             and not self._is_misleading(predicate, record)
             and not self._is_explained(predicate, record)

@@ -88,6 +88,7 @@ def run() -> None:
     """Run a command. An expected error is printed as one line, with the exit status 1 or 2."""
     # The matrices are so small that BLAS threads would only spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # A pydantic plugin that happens to be installed must not see the episodes.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Most objects live as long as their batch, so frequent garbage collections free nothing.

@@ -77,7 +77,7 @@ class Eraser:
             keys = [key for key in streams if key.tenant == tenant]
         for fact_key, audience in facts:
             self._erase_statements(fact_key, audience)
-        keys = [key for key in keys if self._find_erased(key, self._ledger(key.id))]
+        keys = [key for key in keys if self._begin_in(key)]
         self._remaining = set(keys)
         return keys
 
@@ -111,6 +111,24 @@ class Eraser:
             receipt = _Receipt(what=erasure.what, by=erasure.by, at=erasure.at)
             self._streams.state.put(_receipt_prefix(erasure) + erasure.id, receipt.to_bytes())
         return not self._remaining
+
+    def _begin_in(self, key: StreamKey) -> bool:
+        """Erase from a stream's features, and return whether the stream is affected at all."""
+        streams, what, name = self._streams, self._erasure.what, self._erasure.name
+        erased, tracking = self._find_erased(key, self._ledger(key.id)), streams.tracking(key)
+        if tracking is None:
+            return erased is not None
+        ids = erased.episodes if erased else set()
+        is_one_episode = what == "episode" and not self._erasure.narrowing
+        identities = set(map(key.identity_of, ids | {name} if is_one_episode else ids))
+        agent, blank = name if what == "agent" else None, self._selector.left_of_header
+        removed = streams.features(key).erase(
+            identities, agent, blank if what == "subject" else None
+        )
+        if older := removed - set(map(key.identity_of, ids)):
+            streams.output.counters.add("erased", len(older), label="episodes")
+            streams.triggers.mark(key, "erasure")  # After a crash, nothing else would show it.
+        return bool(erased or older) or self._selector.is_named_in(tracking.texts)
 
     def _remainder(self, key: StreamKey, row: bytes, erased: ErasedData) -> bytes:
         """An episode's outcomes go with it. In a pool, its id may also be another topic's."""

@@ -72,7 +72,7 @@ def _migrate_stream(
     learned.rejudged |= is_rejudged
     if is_changed := learned != stream.knowledge:
         streams.revise(key, stream.model_copy(update={"knowledge": learned}))
-        streams.set_monitor(key, None)
+    streams.state.put(f"watch/{key.id}", None)  # The next job starts a monitor in its place.
     if changed_rows or is_changed or holds_a_misdirected_lesson(learned, streams.policy.directions):
         streams.triggers.mark(key, "migration")
 

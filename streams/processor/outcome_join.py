@@ -21,6 +21,7 @@ from hardwon.schemas.normalized import (
 from hardwon.schemas.stored import unversioned, versioned
 from hardwon.streams.batches import batched
 from hardwon.streams.processor.episode_store import EpisodeStore
+from hardwon.streams.processor.feature_store import FeatureStore
 from hardwon.streams.state.row_table import RowTable
 from hardwon.streams.state.store import ListableState
 
@@ -38,7 +39,9 @@ class OutcomeJoin:
         self._state, self._key, self._counters = state, key, counters
         self._store = EpisodeStore(state, key)
         self._awaiting, self._early, self._corrections = self._store.join_buffers
-        self._timers = f"timers/{key.id}/"
+        self._features, self._timers = FeatureStore(state, key), f"timers/{key.id}/"
+        self.judged: dict[int, bytes] = {}
+        """By number, the episodes to which this join has given an outcome."""
 
     def add(
         self, rows: Sequence[Row], was_added: Callable[[int], bool], now: datetime
@@ -66,6 +69,7 @@ class OutcomeJoin:
             number, text = self._store.end + len(texts), row.json
             if has_early and (reports := self._pop(self._early, row.identity)):
                 header = read_header(text := self._joined(text, reports))
+                self.judged[number] = text
             if not header.is_judged:
                 self._awaiting.put(name := _hex(row.identity), number, text)
                 buffered.append(self._awaiting.prefix + name)
@@ -78,6 +82,11 @@ class OutcomeJoin:
         self._start_timers(buffered, now)
         return list(episodes.values())
 
+    def corrects(self, episodes: Iterable[str]) -> bool:
+        """Whether a buffered correction is for an episode with one of these ids."""
+        names = {name.partition("/")[0] for name in self._corrections.names()}
+        return bool(names) and any(_hex(self._key.identity_of(id)) in names for id in episodes)
+
     def correct(self) -> None:
         """Apply the buffered corrections. If there are any, this reads every stored episode."""
         if not self._corrections:
@@ -87,6 +96,11 @@ class OutcomeJoin:
             if _hex(identity := self._identity_of(row)) in names:
                 corrected[number] = self._joined(row, self._pop(self._corrections, identity))
         self._store.replace(corrected)
+        # An episode that is too old to be stored may still have its features.
+        left = {int(name.partition("/")[0], 16) for name in self._corrections.names()}
+        for identity, number, header in self._features.headers(left):
+            corrected[number] = self._joined(header, self._pop(self._corrections, identity))
+        self._features.set_outcomes(corrected)
         for name in self._corrections.names():
             self._corrections.delete(name)
             self._counters.add("dropped", label="late_outcome")
@@ -140,6 +154,7 @@ class OutcomeJoin:
         if (joined := self._joined(row, [_read_report(report)])) == row:
             return True
         self._store.put_judged(number, joined)
+        self.judged[number] = joined
         if read_header(joined).is_judged:
             self._awaiting.delete(name)
         else:

@@ -17,8 +17,9 @@ from hardwon.schemas.erasure import Erasure, RetentionSweep
 from hardwon.schemas.facts import FactBatch
 from hardwon.schemas.memory import LedgerEntry
 from hardwon.schemas.messages import Batch, Flush, ReleaseQuarantine, ReviewMessage, StreamKey
-from hardwon.streams.batches import batch_bytes
+from hardwon.streams.batches import batch_bytes, merged
 from hardwon.streams.envelope import Delivery
+from hardwon.streams.processor.discovery_policy import may_skip
 from hardwon.streams.processor.eraser import Archive, Eraser, is_erased
 from hardwon.streams.processor.fact_store import FactStore
 from hardwon.streams.processor.image_store import streams_to_embed
@@ -40,6 +41,7 @@ NO_POSITION = -1
 """The position of work that no input has asked for."""
 
 _CONTROL_MESSAGE_BYTES = 1_000
+_MERGED_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,8 +122,12 @@ class PartitionProcessor:
 
     def accept(self, deliveries: Iterable[Delivery], now: datetime, position: int = 0) -> None:
         """Apply or queue the input, without blocking. Jobs that fire go to the dispatcher."""
+        self.accept_each(((position, delivery) for delivery in deliveries), now)
+
+    def accept_each(self, deliveries: Iterable[tuple[int, Delivery]], now: datetime) -> None:
+        """As `accept`, with a position for each. A stream's batches are applied together."""
         self._now = self.scheduler.now = now
-        self._inbox += (self._queued(position, delivery) for delivery in deliveries)
+        self._inbox += (self._queued(position, delivery) for position, delivery in deliveries)
         self._drain_inbox()
 
     def apply(self, deliveries: Iterable[Delivery], now: datetime) -> Output:
@@ -135,12 +141,12 @@ class PartitionProcessor:
             output.moved = []
             # A flush must also reach the pools that its jobs have sent to.
             return self.apply([*moved, *(d for d in deliveries if isinstance(d, Flush))], now)
-        merged: dict[str, FactBatch] = {}
+        by_owner: dict[str, FactBatch] = {}
         for batch in output.fact_batches:  # One revision of each fact key is enough.
-            if (first := merged.setdefault(batch.owner, batch)) is not batch:
+            if (first := by_owner.setdefault(batch.owner, batch)) is not batch:
                 first.statements += batch.statements
         output.fact_batches = []
-        self.accept(merged.values(), now)
+        self.accept(by_owner.values(), now)
         return self.take_output()
 
     def take_output(self) -> Output:
@@ -158,6 +164,9 @@ class PartitionProcessor:
     def _drain_inbox(self) -> None:
         while self._inbox and not (self._needs_migration or self.scheduler.eraser):
             position, message = self._inbox[0].position, self._inbox[0].message
+            if isinstance(message, Batch):
+                self._route_batches()
+                continue
             if isinstance(message, Erasure | RetentionSweep):
                 is_done = self._erase(message) if isinstance(message, Erasure) else self._sweep()
                 if not is_done:
@@ -166,6 +175,17 @@ class PartitionProcessor:
             else:
                 self._route(message, position)
             self.queued_bytes -= self._inbox.popleft().size
+
+    def _route_batches(self) -> None:
+        """Queue all the batches at the head of the inbox, before any of them is applied."""
+        idle = []
+        while self._inbox and isinstance(batch := self._inbox[0].message, Batch):
+            queued = self._inbox.popleft()
+            idle += [] if batch.key in self._queues else [batch.key]
+            queue = self._queues.setdefault(batch.key, deque())
+            queue.append(_Queued(queued.position, batch, queued.size))
+        for key in idle:
+            self._drain_queue(key)
 
     def _route(
         self, message: StreamInput | Flush | ReleaseQuarantine | FactBatch, position: int
@@ -196,11 +216,10 @@ class PartitionProcessor:
         """Apply a stream's queued input, until it must wait for a job."""
         queue = self._queues[key]
         while queue:
-            queued = queue.popleft()
-            position, message = queued.position, queued.message
-            self.queued_bytes -= queued.size
+            position, message = queue[0].position, self._take(queue)
             remainder = self._input.apply(message, self._now)
             trigger = self._triggers.due(key, message.trigger)
+            trigger = None if trigger and may_skip(self._streams, key, trigger) else trigger
             is_review = isinstance(message, ReviewMessage)
             if trigger and self.scheduler.schedule(key, trigger, is_review):
                 # Even an empty batch holds the position until the job is complete.
@@ -209,6 +228,15 @@ class PartitionProcessor:
             if remainder:
                 queue.appendleft(self._queued(position, remainder))
         del self._queues[key]
+
+    def _take(self, queue: deque[_Queued[StreamInput]]) -> StreamInput:
+        """Take the next input. Batches are merged up to a trigger, since each has a fixed cost."""
+        first = queue.popleft()
+        message, size = first.message, first.size
+        while queue and size < _MERGED_BYTES and (both := merged(message, queue[0].message)):
+            message, size = both, size + queue.popleft().size
+        self.queued_bytes -= size
+        return message
 
     def _on_job_done(self, key: StreamKey) -> None:
         if key in self._queues:

@@ -34,6 +34,7 @@ def _expire_rows(streams: StreamStore, key: StreamKey, cutoff: datetime) -> None
 
     dropped = streams.episodes(key).rewrite(unless_old)
     streams.output.counters.add("erased", 0 if key.is_a_pool else dropped, label="old_rows")
+    streams.features(key).expire(cutoff, read_to)
     streams.images(key).prune()
 
 

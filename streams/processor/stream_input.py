@@ -1,6 +1,5 @@
 """Applies one input to a stream's state: a batch of rows, an LLM's reply or a person's word."""
 
-import logging
 import struct
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,7 +7,6 @@ from datetime import datetime
 from xxhash import xxh3_64_intdigest
 
 from hardwon.consolidators.memories.provenance import first_experiences
-from hardwon.consolidators.rule_monitor import observe
 from hardwon.schemas.episode import Decision, Fact
 from hardwon.schemas.facts import MAX_SOURCES, Source, Statement, statement_of
 from hardwon.schemas.investigation import MAX_OPEN_PROPOSALS
@@ -24,6 +22,7 @@ from hardwon.schemas.normalized import NormalizedEpisode, read_normalized
 from hardwon.schemas.stored import content_id, unversioned, versioned
 from hardwon.streams.dedup import DeduplicatorCache
 from hardwon.streams.processor.episode_store import MAX_ROWS
+from hardwon.streams.processor.featurising import featurise, store_features
 from hardwon.streams.processor.pool import add_to_pool
 from hardwon.streams.processor.stream_state import StreamStore
 from hardwon.streams.state.store import State
@@ -34,8 +33,6 @@ _MAX_UNAPPLIED_REPLIES = 32
 _MAX_REMEMBERED_REQUESTS = 256
 _REPEAT_COUNT = struct.Struct("<2Q")
 
-_logger = logging.getLogger(__name__)
-
 
 class InputHandler:
     """The state may be committed between any two calls."""
@@ -44,7 +41,7 @@ class InputHandler:
         self._streams, self._dedup = streams, DeduplicatorCache(streams.state)
 
     def apply(self, message: StreamInput, now: datetime) -> Batch | None:
-        """If the rule monitor raises an alarm, return the rows that must wait for its job."""
+        """If the monitor raises an alarm, return the rows that must wait for its job."""
         if isinstance(message, Batch) and message.member:
             add_to_pool(self._streams, message, message.member, now)
             return None
@@ -65,12 +62,15 @@ class InputHandler:
         counters.add("duplicates", len(batch.rows) - len(allowed))
         if not (rows := dedup.new_rows(allowed, counters)):
             return None
+        arrival = featurise(streams, key, rows)
         # Stop at an alarm, so that its job sees the same rows however they were batched.
-        if (alarm := self._run_monitor(key, rows)) is not None:
+        if (alarm := arrival.alarm) is not None:
             rows, remainder = rows[:alarm], Batch(key, rows[alarm:], batch.trigger, batch.arrived)
         if not (first_row := streams.episodes(key).end):
             streams.register(key)
-        episodes = streams.outcome_join(key).add(rows, dedup.has_seen, now)
+        join = streams.outcome_join(key)
+        episodes = join.add(rows, dedup.has_seen, now)
+        store_features(streams, key, arrival.features, join.judged)
         self._extract_statements(Batch(key, episodes, None, batch.arrived), first_row, now)
         dedup.remember(rows)
         counters.add("accepted", len(rows))
@@ -78,22 +78,6 @@ class InputHandler:
             counters.add("images", streams.images(key).add(images))
         streams.triggers.on_input(key, batch.arrived or now.timestamp(), alarm is not None)
         return remainder
-
-    def _run_monitor(self, key: StreamKey, rows: list[Row]) -> int | None:
-        """If the rows raise an alarm, return how many of them it took."""
-        if (monitor := self._streams.monitor(key)) is None:
-            return None
-        try:
-            alarm = observe(monitor, [row.json for row in rows])
-        except Exception as error:  # It would raise again on every replay, and halt the partition.
-            cause = type(error).__name__
-            _logger.error("the rule monitor raised %s (%s); the next job restarts it", cause, key)
-            self._streams.set_monitor(key, None)
-            return None
-        self._streams.set_monitor(key, monitor)
-        for count, amount in monitor.scored.items():
-            self._streams.output.counters.add(count, amount)
-        return alarm
 
     def _extract_statements(self, batch: Batch, first_row: int, now: datetime) -> None:
         """Send on the episodes' facts and decisions, and keep their sources as Experiences."""

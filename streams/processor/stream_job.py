@@ -8,6 +8,8 @@ from hardwon.schemas.job import Job, JobResult
 from hardwon.schemas.messages import StreamKey, Trigger
 from hardwon.schemas.metrics import UNMINED
 from hardwon.schemas.state import Cited
+from hardwon.schemas.tracking import StoredFeatures
+from hardwon.streams.processor.discovery_policy import needs_discovery
 from hardwon.streams.processor.pool import batches_for_pool
 from hardwon.streams.processor.stream_state import StreamState, StreamStore
 from hardwon.streams.triggers import PendingWork
@@ -26,6 +28,9 @@ class JobSnapshot(NamedTuple):
     """The row numbers of the evidence window."""
     pending: PendingWork | None
     usual_seconds: float
+    discovers: bool
+    segments: dict[int, bytes]
+    """The features that the job was given to sum."""
 
     @property
     def input_arrived(self) -> float:
@@ -36,10 +41,15 @@ def build_job(
     streams: StreamStore, key: StreamKey, trigger: Trigger, now: datetime, with_rows: bool = True
 ) -> tuple[Job, JobSnapshot]:
     episodes, stream = streams.episodes(key), streams.get(key)
+    discovers = with_rows and needs_discovery(streams, key, trigger)
+    tracking, features = streams.tracking(key), streams.features(key)
     if with_rows:
         streams.outcome_join(key).correct()
-    numbered = episodes.read() if with_rows else []
+    numbered = episodes.read() if discovers else []
     rows = [row for _, row in numbered]
+    if tracking and tracking.directions != streams.policy.directions:
+        features.drop_sums()
+    stored = features.for_job(episodes.start if discovers else None) if with_rows else None
     job = Job(
         key=key,
         trigger=trigger,
@@ -49,12 +59,17 @@ def build_job(
         end_row=episodes.end,
         knowledge=stream.knowledge,
         policy=streams.policy,
+        may_discover=discovers,
+        tracking=tracking,
+        features=stored or StoredFeatures(),
         members=stream.members,
         viewing=streams.images(key).for_job(rows),
     )
     cited, window = dict(stream.knowledge.cited), range(episodes.start, episodes.end)
-    work = streams.triggers.pending(key)
-    return job, JobSnapshot(key, trigger, stream.revision, cited, window, work, job.usual_seconds)
+    return job, JobSnapshot(
+        *(key, trigger, stream.revision, cited, window, streams.triggers.pending(key)),
+        *(job.usual_seconds, discovers, job.features.segments),
+    )
 
 
 def is_stale(streams: StreamStore, snapshot: JobSnapshot) -> bool:
@@ -68,25 +83,42 @@ def store_result(
     key, output = snapshot.key, streams.output
     output.moved += batches_for_pool(key, streams.get(key).knowledge, result)
     stream = _updated_state(streams, snapshot, result)
-    if (unmined := snapshot.window.start - stream.read_to) > 0 and not key.is_a_pool:
-        output.counters.add("skipped", unmined, label=UNMINED)
-    stream.survey, stream.read_to = result.survey, snapshot.window.stop
+    if snapshot.discovers:
+        _store_discovery(streams, snapshot, result, stream.read_to, now)
+        stream.survey = result.survey
+    stream.read_to = snapshot.window.stop
     streams.revise(key, stream)
-    if result.embedding_error:
-        _logger.warning("images are not embedded (%s): %s", key, result.embedding_error)
+    streams.set_tracking(key, result.tracking)
+    if result.tracking and not result.tracking.is_young:
+        streams.features(key).store_result(result, snapshot.segments)
+    else:
+        streams.features(key).clear()
     streams.episodes(key).prune()
-    output.write(streams.images(key).store_result(result, now))
-    # After an alarm that has changed no memory yet, the old monitor goes on accumulating.
-    old, new = streams.monitor(key), result.watch
-    keeps_old = snapshot.trigger == "surprise" and old and new and old.subjects == new.subjects
-    if (old or new) and not keeps_old:
-        streams.set_monitor(key, new)
     output.write(result.entries, snapshot.input_arrived)
     output.requests += result.requests
     output.add_statements(key, result.statements)
     output.counters.time("job", result.seconds)
     for count, label, amount in result.counts:
         output.counters.add(count, amount, label)
+
+
+def _store_discovery(
+    streams: StreamStore, snapshot: JobSnapshot, result: JobResult, read_to: int, now: datetime
+) -> None:
+    key, output, earlier = snapshot.key, streams.output, streams.tracking(snapshot.key)
+    unmined = snapshot.window.start - (earlier.discovered_at if earlier else read_to)
+    if unmined > 0 and not key.is_a_pool:
+        output.counters.add("skipped", unmined, label=UNMINED)
+    output.counters.add("discoveries")
+    if result.embedding_error:
+        _logger.warning("images are not embedded (%s): %s", key, result.embedding_error)
+    output.write(streams.images(key).store_result(result, now))
+    old, new = streams.monitor(key), result.monitor
+    watched = [[baseline.hypothesis for baseline in own.baselines] for own in (old, new) if own]
+    # After an alarm that has changed no lesson yet, the old baselines go on accumulating.
+    if snapshot.trigger == "surprise" and old and new and watched[0] == watched[1]:
+        new.position, new.threshold, new.baselines = old.position, old.threshold, old.baselines
+    streams.set_monitor(key, new)
 
 
 def store_reviews(streams: StreamStore, snapshot: JobSnapshot, result: JobResult) -> None:

@@ -1,20 +1,28 @@
 """The stored state of a partition's streams."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
+from msgspec import msgpack
 from pydantic import Field
 
 from hardwon.schemas.job import JobStats, Members, Policy
 from hardwon.schemas.messages import StreamKey
-from hardwon.schemas.state import LearnedState, Watch
-from hardwon.schemas.stored import Stored
+from hardwon.schemas.state import LearnedState
+from hardwon.schemas.stored import Stored, unversioned, versioned
+from hardwon.schemas.tracking import Monitor, Tracking
 from hardwon.streams.processor.episode_store import EpisodeStore
+from hardwon.streams.processor.feature_store import FeatureStore
 from hardwon.streams.processor.image_store import ImageStore
 from hardwon.streams.processor.outcome_join import OutcomeJoin
 from hardwon.streams.processor.output import Output
 from hardwon.streams.processor.tombstone_store import TombstoneStore
 from hardwon.streams.state.store import ListableState, read_model, read_models
 from hardwon.streams.triggers import Triggers
+
+_read_monitor = msgpack.Decoder(Monitor).decode
+# Every batch of rows needs its stream's tracking, which changes only with a job.
+_read_tracking = lru_cache(maxsize=256)(Tracking.model_validate_json)
 
 
 class StreamState(Stored):
@@ -59,11 +67,22 @@ class StreamStore:
         stream.revision += 1
         self.put(key, stream)
 
-    def monitor(self, key: StreamKey) -> Watch | None:
-        return read_model(self.state, f"watch/{key.id}", Watch)
+    def tracking(self, key: StreamKey) -> Tracking | None:
+        """The result is shared, so it must not be changed."""
+        return _read_tracking(stored) if (stored := self.state.get(f"tracked/{key.id}")) else None
 
-    def set_monitor(self, key: StreamKey, monitor: Watch | None) -> None:
-        self.state.put(f"watch/{key.id}", monitor.to_bytes() if monitor else None)
+    def set_tracking(self, key: StreamKey, tracking: Tracking | None) -> None:
+        self._replace(f"tracked/{key.id}", tracking.to_bytes() if tracking else None)
+
+    def monitor(self, key: StreamKey) -> Monitor | None:
+        stored = self.state.get(f"monitor/{key.id}")
+        return _read_monitor(unversioned(stored)) if stored else None
+
+    def set_monitor(self, key: StreamKey, monitor: Monitor | None) -> None:
+        self._replace(f"monitor/{key.id}", versioned(msgpack.encode(monitor)) if monitor else None)
+
+    def features(self, key: StreamKey) -> FeatureStore:
+        return FeatureStore(self.state, key)
 
     def episodes(self, key: StreamKey) -> EpisodeStore:
         return EpisodeStore(self.state, key)
@@ -73,3 +92,7 @@ class StreamStore:
 
     def outcome_join(self, key: StreamKey) -> OutcomeJoin:
         return OutcomeJoin(self.state, key, self.output.counters)
+
+    def _replace(self, name: str, value: bytes | None) -> None:
+        if self.state.get(name) != value:
+            self.state.put(name, value)

@@ -33,8 +33,13 @@ class SegmentLog:
     def __len__(self) -> int:
         return self.end - self._start
 
-    def append(self, segment: Segment, max_items: int, max_size: float = float("inf")) -> None:
-        """Append, then delete the oldest segments while the rest still reach either limit."""
+    def append(
+        self, segment: Segment, max_items: int, max_size: float = float("inf")
+    ) -> list[tuple[int, bytes]]:
+        """Append, then delete the oldest segments while the rest still reach either limit.
+
+        Returns the first item number and the content of each segment that it has deleted.
+        """
         self.end += segment.items
         self._size += segment.size
         last = self._read(self._next_segment - 1)
@@ -45,9 +50,17 @@ class SegmentLog:
             )
         self._write(self._next_segment, segment)
         self._next_segment += 1
-        self._truncate(max_items, max_size)
+        deleted = list(self._truncate(max_items, max_size))
         header = self._first_segment, self._next_segment, self._start, self.end, self._size
         self._state.put(self._name, versioned(_LOG_HEADER.pack(*header)))
+        return deleted
+
+    def clear(self) -> None:
+        """Delete the whole log. This object must not be used again."""
+        for number in range(self._first_segment, self._next_segment):
+            self._state.put(f"{self._name}/{number}", None)
+        if self._next_segment:
+            self._state.put(self._name, None)
 
     def newest_first(self) -> Iterator[bytes]:
         for number in reversed(range(self._first_segment, self._next_segment)):
@@ -66,7 +79,7 @@ class SegmentLog:
         stored = versioned(_SEGMENT_HEADER.pack(segment.items, segment.size) + segment.content)
         self._state.put(f"{self._name}/{number}", stored)
 
-    def _truncate(self, max_items: int, max_size: float) -> None:
+    def _truncate(self, max_items: int, max_size: float) -> Iterator[tuple[int, bytes]]:
         while len(self) > max_items or self._size > max_size:
             oldest = self._read(self._first_segment)
             if len(self) - oldest.items < max_items and self._size - oldest.size < max_size:
@@ -75,6 +88,7 @@ class SegmentLog:
                 self._start, self._size = self.end - oldest.items, oldest.size
                 return
             self._state.put(f"{self._name}/{self._first_segment}", None)
+            yield self._start, oldest.content
             self._first_segment += 1
             self._start += oldest.items
             self._size -= oldest.size

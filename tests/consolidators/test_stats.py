@@ -9,11 +9,10 @@ from scipy.stats import chi2_contingency, norm
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.stats.changepoint import (
-    bernoulli_cusum,
-    mean_change_scan,
-    normal_cusum,
+    clearest_fall,
+    fall_from_rate,
+    fall_scan,
     scan_threshold,
-    slope_change_scan,
 )
 from hardwon.consolidators.stats.estimate import (
     Estimate,
@@ -23,11 +22,13 @@ from hardwon.consolidators.stats.estimate import (
 )
 from hardwon.consolidators.stats.evalues import (
     bonferroni_threshold,
+    confidence_radius,
     minimum_detectable_effect,
     normal_mixture_log_e_value,
 )
 from hardwon.consolidators.stats.fixed_effects import FixedEffects, Regression
 from hardwon.consolidators.stats.heterogeneity import sparse_mixture_log_ratio, subgroup_slopes
+from hardwon.consolidators.stats.residuals import estimate_from, increments, leave_each_out
 
 STRATA = 12
 
@@ -122,21 +123,47 @@ def test_repeated_looks_fool_a_p_value_but_not_the_e_value():
     assert all(looks(rng, effect=0.2)[-1].log_e_value >= threshold for _ in range(10))
 
 
-def test_the_scans_find_a_change_and_seldom_invent_one():
+def test_the_change_detector_finds_a_fall_in_a_slope_or_a_rate_and_seldom_invents_one():
     rng, x = np.random.default_rng(5), np.resize([-0.5, 0.5], 600)
-    place, z = slope_change_scan(x, x * (np.arange(600) < 400) + rng.normal(0, 0.3, 600), 0.09, 4)
+    y = x * (np.arange(600) < 400) + rng.normal(0, 0.3, 600)
+    place, size, z = clearest_fall(x * y, x * x, 0.3, 4)
     assert (abs(place - 400) < 15, z > scan_threshold(600, 0.003)) == (True, True)
-    invented = [slope_change_scan(x, rng.normal(size=600), 1, 4)[1] for _ in range(3000)]
+    assert size == pytest.approx(1, abs=0.15)
+    invented = fall_scan(x * rng.normal(size=(3000, 600)), np.tile(x * x, (3000, 1)), 4)[1].max(1)
     for alpha in (0.05, 0.01):
-        assert alpha / 4 < np.mean(np.array(invented) > scan_threshold(600, alpha)) <= alpha
-    levels = np.where(np.arange(600) < 400, 0.8, 0.3)
-    assert abs(mean_change_scan(rng.normal(levels, 0.3), 20, 10, 300)[1] - 400) < 15
-    assert abs(bernoulli_cusum(rng.random(600) < levels, 0.8, 0.3)[0] - 400) < 15
+        assert alpha / 4 < np.mean(invented > scan_threshold(600, alpha)) <= alpha
+    won = rng.random(600) < np.where(np.arange(600) < 400, 0.8, 0.3)
+    assert abs(fall_from_rate(won, 0.8, 300, 0.45, 5).place - 400) < 15
 
 
-def test_the_cusum_adds_log_likelihood_ratios_and_never_falls_below_zero():
-    assert normal_cusum(1, 0.9, 0.6) == pytest.approx(1 + norm.logpdf(0.9, 0.6) - norm.logpdf(0.9))
-    assert normal_cusum(1, -3, 0.6) == 0
+def test_the_scan_is_a_two_sample_z_test_at_each_place_however_the_increments_are_summed():
+    y = np.random.default_rng(8).normal(size=100)
+    expected = (y[10:40].mean() - y[40:].mean()) / math.sqrt(1 / 30 + 1 / 60)
+    assert fall_scan(y, np.ones(100), 5, baseline=30)[1][40] == pytest.approx(expected, abs=1e-5)
+    in_tens = fall_scan(y.reshape(10, 10).sum(1), np.full(10, 10.0), 5, baseline=3)[1]
+    assert in_tens[4] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_confidence_sequence_covers_at_every_look_where_the_usual_interval_does_not():
+    counts = np.arange(1, 2_001) * 100
+    errors, rng = 0.5 / np.sqrt(counts), np.random.default_rng(9)
+    misses = np.abs(rng.normal(0, 5, (1_000, 2_000)).cumsum(1) / counts)
+    radii = np.array([confidence_radius(error, 0.05) for error in errors])
+    assert 0.01 < (misses > radii).any(1).mean() <= 0.05
+    assert (misses > 1.96 * errors).any(1).mean() > 0.4
+
+
+def test_increments_add_up_to_each_coefficient_of_a_multiple_regression():
+    rng = np.random.default_rng(10)
+    rows = rng.normal(size=(3, 500)) + rng.normal(size=500)
+    y = np.array([0.1, 0, -0.1]) @ rows + rng.normal(size=500)
+    fit = sm.OLS(y, rows.T).fit()
+    found = [
+        estimate_from(increments(x, left, 497).sum(1), 1)
+        for x, left in zip(*leave_each_out(rows, y), strict=True)
+    ]
+    assert [one.effect for one in found] == pytest.approx(fit.params)
+    assert [one.error for one in found] == pytest.approx(fit.bse, rel=0.1)
 
 
 def test_the_sparse_mixture_notices_a_few_groups_with_an_effect():

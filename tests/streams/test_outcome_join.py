@@ -44,14 +44,15 @@ def buffered(lab):
 
 
 def test_10_500_episodes_and_only_then_their_outcomes(hardwon, jsonl):
-    bare, reports = split_outcomes(episodes := fleet(10_500))
+    bare, reports = split_outcomes(fleet(10_500))
     hardwon("learn", jsonl(bare))
     assert hardwon("status", "--json").summary["hardwon_unjoined"]["episodes"] == 10_500
     *memories, summary = hardwon("learn", jsonl(reports), "--json").lines
     assert (summary["joined"], summary["unmatched"], summary["dropped"]) == (10_500, 0, 0)
     (rule,) = (memory for memory in memories if memory["rule"])
     assert rule["rule"]["behaviour"] == PLANTED
-    assert sides(rule) == true_sides(episodes[-10_000:])
+    assert 10_000 <= sum(side["episodes"] for side in sides(rule).values()) <= 10_500
+    assert rule["evidence"]["effect"] == pytest.approx(0.6, abs=0.03)
     assert hardwon("status", "--json").summary["hardwon_unjoined"]["episodes"] == 0
 
 
@@ -71,7 +72,9 @@ def test_any_order_and_batching_gives_each_episode_its_outcome(seed, small_windo
         lab.study(records[start : start + size])
     truth = {e["id"]: e["outcome"]["success"] for e in episodes}
     latest = [record["id"] for record in records if "id" in record][-200:]
-    assert {id: o.success for id, o in outcomes(lab).items()} == {i: truth[i] for i in latest}
+    read = {id: outcome.success for id, outcome in outcomes(lab).items()}
+    assert read == {id: truth[id] for id in {*latest, *read}}
+    assert 200 < len(read) <= 220  # The rest are the sample of older episodes.
     assert (lab.counters.by_label("joins"), buffered(lab)) == ({"joined": 600}, [0, 0, 0])
     assert lab.state.count("judged/") <= 400
 

@@ -10,8 +10,8 @@ import pytest
 from hardwon.ops.erase import erasure_of
 from hardwon.schemas.job import JobFailure, JobResult, JobStats, Policy, in_this_thread
 from hardwon.schemas.messages import Batch, Flush, Row, StreamKey
-from hardwon.schemas.state import Watch
-from hardwon.streams.processor import episode_store, stream_input
+from hardwon.schemas.tracking import Monitor, Tracking
+from hardwon.streams.processor import episode_store, featurising
 from hardwon.streams.processor.eraser import is_erased
 from hardwon.streams.processor.job_dispatcher import JobDispatcher, JobRunner
 from hardwon.streams.processor.partition_processor import PartitionProcessor
@@ -91,16 +91,17 @@ def test_past_the_cap_a_job_gets_the_latest_rows_under_their_own_numbers(apply, 
     assert jobs.tasks == [[("x", 2, "cde")], [("x", 3, "def")]]
 
 
-def test_a_rule_monitor_that_raises_is_dropped_and_loses_no_row(jobs, monkeypatch, caplog):
+def test_a_monitor_that_raises_is_dropped_and_loses_no_row(jobs, monkeypatch, caplog):
     def run_jobs(submitted):
-        watch = Watch(rows=0, threshold=1, sentinels=[])
-        return [result.model_copy(update={"watch": watch}) for result in jobs(submitted)]
+        tracking = Tracking(discovered_at=1, directions=Policy().directions)
+        update = {"tracking": tracking, "monitor": Monitor(1, 1, [])}
+        return [result.model_copy(update=update) for result in jobs(submitted)]
 
-    monkeypatch.setattr(stream_input, "observe", lambda monitor, rows: 1 // 0)
+    monkeypatch.setattr(featurising, "observe", lambda *_: 1 // 0)
     processor = new_processor(new_state(), run_jobs)
     processor.apply([batch("x", "a", "count"), batch("x", "b"), batch("x", "c", "count")], NOW)
     assert jobs.tasks[-1] == [("x", 0, "abc")]
-    assert "the rule monitor raised ZeroDivisionError" in caplog.text
+    assert "featurising raised ZeroDivisionError" in caplog.text
 
 
 def test_a_small_tenant_does_not_wait_for_a_large_one(apply, jobs):

@@ -63,7 +63,7 @@ def needless_order(finding: Finding, threshold: float) -> bool:
     return not there.is_known or (is_weaker and finding.benefit.minus(there).z >= CONFIG.z.sure)
 
 
-@check("it only shows that the action was taken at all", targets=MAXIMIZED)
+@check("it only shows that the action was taken at all", targets=MAXIMIZED, is_in_sums=True)
 def needless_argument(finding: Finding, threshold: float) -> bool:
     step = finding.rule.behaviour
     if not (isinstance(step, StepPredicate) and step.is_about_an_argument):

@@ -27,6 +27,8 @@ class Check:
     """Why a finding that fails is no lesson. Users read it, as a doubt or in a marker."""
     targets: Collection[TargetKind]
     stage: Stage
+    is_in_sums: bool
+    """Whether running sums make this test in its place, for an effect too small for a sample."""
 
     @property
     def is_provisional(self) -> bool:
@@ -38,19 +40,25 @@ CHECKS = Registry[Check](__name__.rpartition(".")[0])
 
 
 def check(
-    reason: str, targets: Collection[TargetKind] = ALL_TARGETS, stage: Stage = "advice"
+    reason: str,
+    targets: Collection[TargetKind] = ALL_TARGETS,
+    stage: Stage = "advice",
+    is_in_sums: bool = False,
 ) -> Callable[[Passes], Passes]:
     """A decorator that registers a function as a check, under the function's name."""
 
     def register(passes: Passes) -> Passes:
-        CHECKS.add(passes.__name__, Check(passes, reason, targets, stage), passes.__module__)
+        CHECKS.add(
+            passes.__name__, Check(passes, reason, targets, stage, is_in_sums), passes.__module__
+        )
         return passes
 
     return register
 
 
-def first_veto(finding: Finding, threshold: float) -> Check | None:
+def first_veto(finding: Finding, threshold: float, has_running_sums: bool = False) -> Check | None:
     """The first check that the finding fails, or None if it passes them all."""
     applying = (one for one in CHECKS if finding.sample.target.kind in one.targets)
+    applying = (one for one in applying if not (has_running_sums and one.is_in_sums))
     in_order = sorted(applying, key=lambda one: get_args(Stage).index(one.stage))
     return next((one for one in in_order if not one.passes(finding, threshold)), None)

@@ -38,7 +38,7 @@ def could_explain(finding: Finding, confounder: Mask | Floats) -> bool:
     return finding.is_clear_in(finding.comparison.given([finding.treated]).estimate(confounder))
 
 
-@check("longer runs contain more of everything", MAXIMIZED, "confounding")
+@check("longer runs contain more of everything", MAXIMIZED, "confounding", is_in_sums=True)
 def run_length(finding: Finding, threshold: float) -> bool:
     """Compares runs of like length, or else runs that were still going at the same step."""
     runs, behaviour = finding.runs, finding.rule.behaviour
@@ -73,7 +73,7 @@ def region_count(finding: Finding, threshold: float) -> bool:
     return not alike.is_known or survives(finding, threshold, alike)
 
 
-@check("it follows errors, and does not cause them", MAXIMIZED, "confounding")
+@check("it follows errors, and does not cause them", MAXIMIZED, "confounding", is_in_sums=True)
 def earlier_error(finding: Finding, threshold: float) -> bool:
     """Leaves out the runs that took the step only after an error."""
     runs, step, any_error = finding.runs, finding.rule.treatment, ErrorPredicate()

@@ -17,7 +17,9 @@ from hardwon.schemas.moment_predicates import MomentPredicate
 from hardwon.schemas.predicates import StepPredicate, TaskPredicate
 
 
-@check("one writer carries it; it needs runs of other writers", stage="replication")
+@check(
+    "one writer carries it; it needs runs of other writers", stage="replication", is_in_sums=True
+)
 def one_writer(finding: Finding, threshold: float) -> bool:
     return holds_across_writers(finding)
 
@@ -27,7 +29,7 @@ def needed_by_some_tasks(finding: Finding, threshold: float) -> bool:
     return not wins_some_tasks(finding)
 
 
-@check("a few tasks carry it; it needs runs of other tasks", stage="replication")
+@check("a few tasks carry it; it needs runs of other tasks", stage="replication", is_in_sums=True)
 def few_tasks(finding: Finding, threshold: float) -> bool:
     runs, step = finding.runs, finding.rule.treatment
     # An argument often only repeats what its task said, so more tasks must agree on it.
@@ -38,7 +40,7 @@ def few_tasks(finding: Finding, threshold: float) -> bool:
     return agreement_z(finding, runs.tasks) >= min(needed, reachable)
 
 
-@check("one agent carries it; it needs runs of other agents", stage="replication")
+@check("one agent carries it; it needs runs of other agents", stage="replication", is_in_sums=True)
 def one_agent(finding: Finding, threshold: float) -> bool:
     """The other agents, if there are any, must agree with the one that speaks most for it."""
     sample, agents = finding.sample, finding.runs.agents

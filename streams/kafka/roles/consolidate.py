@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -72,10 +73,12 @@ class ConsolidateRole(Role):
         now = datetime.now(UTC)
         for partition in self._partitions.values():
             partition.run_maintenance(now)
+        polled = defaultdict(list)
         for message in records.messages:
-            deliveries = decode(read_deliveries, message.value(), message.topic())
-            processor = self._partitions[message.partition() or 0].processor
-            processor.accept(deliveries, now, message.offset() or 0)
+            for delivery in decode(read_deliveries, message.value(), message.topic()):
+                polled[message.partition() or 0].append((message.offset() or 0, delivery))
+        for number, deliveries in polled.items():
+            self._partitions[number].processor.accept_each(deliveries, now)
         for number, offset in records.offsets.items():
             self._partitions[number].position = offset
         self._dispatcher.work(now, 0 if records.messages else _JOB_WAIT_SECONDS)
