@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import json
 
+from hardwon.load.routine_work import add_routine_work
 from hardwon.load.worlds import World
 from hardwon.schemas.episode import DEFAULT_TENANT
 from hardwon.schemas.messages import StreamKey
@@ -42,6 +43,7 @@ class Traffic:
     bad: float = 0.0
     rules: int = 2
     drift: float = 0.0
+    realistic: bool = False
 
 
 class Record(NamedTuple):
@@ -95,6 +97,8 @@ class Fleet:
         traffic, happens = self.traffic, self._happens
         key, world = self.topic(topic)
         episode = world.episode(*world.occasions(1)) | {"tenant": key.tenant}
+        if traffic.realistic:
+            add_routine_work(episode, self._rng, self._prose)
         self._pad(episode)
         if happens(traffic.late_outcomes):
             report = {

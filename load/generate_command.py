@@ -54,6 +54,9 @@ def generate(
     bad: Annotated[float, _number("Invalid records per episode.")] = 0,
     rules: Annotated[int, typer.Option(min=0, max=2, help="Rules to plant in each topic.")] = 2,
     drift: Annotated[float, _number("The share of topics where a rule reverses halfway.")] = 0,
+    realistic: Annotated[
+        bool, typer.Option("--realistic", help="Add many tools, long results and errors.")
+    ] = False,
     kafka_bootstrap: Bootstrap = None,
     as_json: Json = False,
     config: Config = None,

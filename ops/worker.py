@@ -58,6 +58,8 @@ def work(settings: Settings, requested: Collection[str], is_drain: bool) -> tupl
             verify_ledger_exists(projection, cluster, settings.home)
             projection.embed_missing()
             _warn_of_embedded_ledger(settings)
+            if not settings.qdrant_url:  # To open Qdrant Edge costs far more than a write.
+                stack.enter_context(projection.collection.kept_open())
             roles["sink"] = partial(SinkRole, cluster, projection)
         if "consolidate" in names or "reflect" in names:
             ray = stack.enter_context(driver.connecting(settings.ray_address))

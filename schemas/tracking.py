@@ -1,7 +1,7 @@
 """What a stream tracks between two discoveries. Field names are part of the stored format."""
 
 from msgspec import Struct
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, InstanceOf
 
 from hardwon.schemas.directions import Directions
 from hardwon.schemas.rule import SUCCESS, Rule
@@ -111,12 +111,16 @@ class Monitor(Struct):
     """By identity, the baselines and the sides of each episode whose outcome is yet to come."""
 
 
+class Frame(bytes):
+    """Stored features or sums. They seldom change, so Ray gets them by reference."""
+
+
 class StoredFeatures(BaseModel, frozen=True):
     """The part of a stream's features that a job needs. Each block is in one of the two maps."""
 
-    segments: dict[int, bytes] = {}
+    segments: dict[int, InstanceOf[Frame]] = {}
     """By segment number, the frames of the blocks to sum."""
-    sums: dict[int, bytes] = {}
+    sums: dict[int, InstanceOf[Frame]] = {}
     """By block number, the sums that are still valid."""
     fill_from: int = 0
     """The first row to which discovery may add features."""

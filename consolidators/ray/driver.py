@@ -11,6 +11,7 @@ from threading import Condition, Event, Thread
 from typing import Any, TypeVar
 
 from hardwon.consolidators.job import consolidate_each
+from hardwon.consolidators.ray import frames
 from hardwon.consolidators.ray.connection import Send, open_connection
 from hardwon.consolidators.ray.process import Ask, Cancel, Ended, Heartbeat, Submit
 from hardwon.schemas.errors import UnavailableError
@@ -75,7 +76,7 @@ class RayDriver:
                 raise UnavailableError(f"a Ray task was lost: {ended.cause}")
             return [JobFailure(kind="crash", cause=ended.cause)] * size
 
-        task = pickle.dumps(partial(consolidate_each, jobs), pickle.HIGHEST_PROTOCOL)
+        task = frames.dumps(partial(consolidate_each, jobs))
         return self._submit(lambda number: Submit(number, "consolidate", _CPUS_PER_JOB, task), fail)
 
     def run_test_task(self) -> None:

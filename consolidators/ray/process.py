@@ -18,6 +18,8 @@ from threading import Lock, Thread, Timer
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from hardwon.consolidators.ray import frames
+
 NO_TPU = {"TPU": 0}
 """Node resources that keep Ray from looking for a TPU at the cloud metadata address."""
 
@@ -33,8 +35,7 @@ class Submit(NamedTuple):
     number: int
     name: str
     cpus: float
-    call: bytes
-    """A pickled function of no arguments."""
+    task: frames.Pickled
 
 
 class Ask(NamedTuple):
@@ -108,17 +109,21 @@ class _Relay:
 
         # Retries are up to the partition processor, which must budget for each LLM call first.
         task_with = cache(ray.remote(max_retries=0)(_run_task).options)
+        stored = frames.FrameStore(ray.put)
         Thread(target=self._send_heartbeats, daemon=True).start()
         while not isinstance(message := self._work.get(), Disconnected):
             match message:
-                case Submit(number, name, cpus, call):
-                    self._track(number, task_with(name=name, num_cpus=cpus).remote(call))
+                case Submit(number, name, cpus, task):
+                    run = task_with(name=name, num_cpus=cpus).remote
+                    self._track(number, run(task.call, stored.references(task)))
                 case Ask(number, llm, call):
                     actor = self._asked[number] = self._actor = self._actor or _start_actor(llm)
                     self._track(number, actor.ask.remote(call))
                 case Cancel(number) if number in self._tasks:
                     ray.cancel(self._tasks[number], force=True)
                 case Ended(number, how):
+                    if how == "lost":
+                        stored.clear()  # A frame may have been lost too.
                     if how == "crashed":
                         ray.cluster_resources()  # It is no task's fault if this fails too.
                     if self._asked.pop(number, None) is self._actor and how != "done":
@@ -161,11 +166,12 @@ def _start_actor(llm: bytes) -> Any:
     return ray.remote(num_cpus=0)(LlmActor).remote(llm)
 
 
-def _run_task(call: bytes) -> tuple[str, bytes | str]:
+def _run_task(call: bytes, references: dict[str, Any]) -> tuple[str, bytes | str]:
     """Run in a Ray worker's main thread. Return the node, and the pickled result or a cause."""
     import ray
 
-    node, function = ray.get_runtime_context().get_node_id(), pickle.loads(call)
+    fetched = dict(zip(references, ray.get(list(references.values())), strict=True))
+    node, function = ray.get_runtime_context().get_node_id(), frames.loads(call, fetched)
     try:
         return node, pickle.dumps(function(), pickle.HIGHEST_PROTOCOL)
     except Exception as error:

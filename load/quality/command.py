@@ -30,6 +30,9 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="CHECK", help="Leave a check out, to see what it buys. Repeatable."),
     ] = None,
+    long: Annotated[
+        bool, typer.Option("--long", help="Simulate streams of 120,000 episodes and more.")
+    ] = False,
     processes: Annotated[int | None, typer.Option(min=1, help="By default, one a core.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -46,6 +49,8 @@ def evaluate(
 
     if not seeds and (plot or not files):
         raise typer.BadParameter("0 needs files, and draws no plot", param_hint="--seeds")
+    if plot and long:
+        raise typer.BadParameter("it draws no plot", param_hint="--long")
     if plot and not plot.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {plot.parent}", param_hint="--plot")
     if unknown := sorted(set(without or ()) - CHECKS.by_name.keys()):
@@ -60,9 +65,8 @@ def evaluate(
         print_head("measure", *_METHODS, "target")
     seed_range = range(first_seed, first_seed + seeds)
     with open_evaluation(seed_range, processes, without or ()) as evaluation:
-        for measure in chain(
-            evaluation.simulated() if seeds else [], evaluation.real(files) if files else []
-        ):
+        simulated = evaluation.long_streams() if long else evaluation.simulated()
+        for measure in chain(simulated if seeds else [], evaluation.real(files) if files else []):
             if as_json:
                 terminal.print_json(
                     measure.model_dump(exclude={"is_a_share"}) | {"met": measure.is_met}

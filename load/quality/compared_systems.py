@@ -17,7 +17,9 @@ from hardwon.load.worlds import Occasion, World
 from hardwon.recall.query import Query
 from hardwon.recall.search import recall
 from hardwon.schemas.counters import Counters
-from hardwon.schemas.messages import Flush
+from hardwon.schemas.episode import DEFAULT_TENANT
+from hardwon.schemas.memory import Evidence
+from hardwon.schemas.messages import Flush, StreamKey
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.rule import SUCCESS, Rule
 from hardwon.streams.ingest.validate import validate_record
@@ -79,6 +81,14 @@ class Hardwon(NoMemory):
             memories = recall(store.collection, store.embedder, query)
             self._recalled = self._counters["versions"], [m.rule for m in memories if m.rule]
         return self._recalled[1]
+
+    def evidence(self) -> dict[Rule, Evidence]:
+        """That of each rule that it serves. A warning's effect is no estimate of a cause."""
+        key = StreamKey(DEFAULT_TENANT, None, self.world.topic)
+        served = (
+            m for m in self._learner.processor.stream(key).knowledge.active if m.kind == "model"
+        )
+        return {m.rule: m.evidence for m in served if m.rule and isinstance(m.evidence, Evidence)}
 
     def close(self) -> None:
         self._stack.close()

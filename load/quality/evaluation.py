@@ -27,6 +27,10 @@ T = TypeVar("T")
 
 _TOPICS_PER_SEED = 5
 _NULL_TOPICS_PER_SEED = 15
+_LONG, _LONGEST = 120_000, 500_000
+_SEEDS_PER_SMALL_EFFECT = 4
+_NOISE = "topics in which nothing matters that end with a rule or a warning"
+_COVERAGE = "95% intervals of true rules that cover the planted effect"
 _MAKE_RULES = (Hardwon, PooledCounting)
 _GUIDE = (*_MAKE_RULES, NearestSuccess)
 _FLAGGED = {"failed runs": None, "good runs": 0.1, "failing steps": None, "good steps": 0.08}
@@ -66,6 +70,38 @@ class Evaluation:
         yield from map(self._reversal, (False, True))
         yield from self._following()
 
+    def long_streams(self) -> Iterator[Measure]:
+        """One topic a seed, and only hardwon, since the baselines would take hours."""
+        name, long = Hardwon.name, f"after {_LONG:,} episodes"
+        counts = {
+            name: _total(
+                self._each(partial(scenarios.planted_rules, Hardwon, episodes=_LONG), "long")
+            )
+        }
+        yield _share("long_precision", f"precision {long}", counts, ["true"], "rules", 0.95)
+        yield _share("long_recall", f"recall {long}", counts, ["found"], "planted", 0.9)
+        yield _share(
+            "long_coverage", f"{_COVERAGE}, {long}", counts, ["covering"], "intervals", 0.92
+        )
+        title = f"episodes in the evidence of a rule about all of them, {long}"
+        yield _share("long_counted", title, counts, ["counted"], "episodes", 0.9)
+        found = self._each(
+            partial(scenarios.finds_a_rule_in_nothing, Hardwon, episodes=_LONG), "void"
+        )
+        counts = {name: Counter(topics=len(found), false=sum(found))}
+        measure = _share("long_false_topics", f"{_NOISE}, {long}", counts, ["false"], "topics")
+        yield measure.model_copy(update={"at_most": 0.02})
+        yield from (self._reversal(is_obeyed, (Hardwon,), _LONG) for is_obeyed in (False, True))
+        run = partial(scenarios.small_effect, episodes=_LONGEST)
+        seeds = [f"small-{seed}" for seed in self._seeds[::_SEEDS_PER_SMALL_EFFECT]]
+        counts, small = (
+            {name: _total(list(self._pool.map(run, seeds)))},
+            f"an effect of 2 points in {_LONGEST:,} episodes",
+        )
+        yield _share("small_found", f"{small}: found", counts, ["found"], "planted", 0.9)
+        yield _share("small_coverage", f"{small}: covered", counts, ["covering"], "intervals", 0.92)
+        yield _share("small_precision", f"{small}: precision", counts, ["true"], "rules", 0.95)
+
     def _each(self, run: Callable[[str], T], label: str, topics: int = 1) -> list[T]:
         names = [f"{label}-{seed}-{topic}" for seed in self._seeds for topic in range(topics)]
         return list(self._pool.map(run, names))
@@ -79,6 +115,8 @@ class Evaluation:
         }
         yield _share("precision", "planted rules: precision", counts, ["true"], "rules", 0.95)
         yield _share("recall", "planted rules: recall", counts, ["found"], "planted", 0.9)
+        own = {Hardwon.name: counts[Hardwon.name]}
+        yield _share("coverage", _COVERAGE, own, ["covering"], "intervals", 0.92)
         for name in (shape.name for shape in SHAPES):
             yield _share(
                 f"recall: {name}", f"recall: {name}", counts, [f"found {name}"], f"planted {name}"
@@ -93,7 +131,7 @@ class Evaluation:
         }
         return Measure(
             measure="false_topics",
-            title="topics in which nothing matters that end with a rule or a warning",
+            title=_NOISE,
             values={name: sum(each) / len(each) for name, each in found.items()},
             of={name: len(each) for name, each in found.items()},
             at_most=0.02,
@@ -105,15 +143,20 @@ class Evaluation:
         counts = {Hardwon.name: _total(each)}
         return _share(f"steady_{episodes}", title, counts, ["active"], "planted", 0.99)
 
-    def _reversal(self, is_obeyed: bool) -> Measure:
+    def _reversal(
+        self, is_obeyed: bool, methods: Sequence[scenarios.Method] = _GUIDE, earlier: int = 0
+    ) -> Measure:
         delays = {}
-        for method in _GUIDE:
-            run = partial(scenarios.delay_after_reversal, method, is_obeyed=is_obeyed)
+        for method in methods:
+            run = partial(
+                scenarios.delay_after_reversal, method, is_obeyed=is_obeyed, earlier=earlier
+            )
             delays[method.name] = [d for d in self._each(run, "reversal") if d is not None]
         fleet = "obeys" if is_obeyed else "ignores"
+        after = f", after {earlier:,} episodes" if earlier else ""
         return Measure(
-            measure=f"reversal_{fleet}",
-            title=f"median episodes until a reversed rule goes, if the fleet {fleet} it",
+            measure=f"{'long_' * bool(earlier)}reversal_{fleet}",
+            title=f"median episodes until a reversed rule goes, if the fleet {fleet} it{after}",
             values={name: median(each) if each else None for name, each in delays.items()},
             of={name: len(each) for name, each in delays.items()},
             at_most=150,

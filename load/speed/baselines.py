@@ -53,7 +53,8 @@ def run_bare_consumer(site: Installation, records: int, deadline: float) -> Usag
 
 def run_quix(python: Path, site: Installation, records: int, deadline: float) -> tuple[Usage, int]:
     """Return the resources that it used, and how many distinct episodes it counted."""
-    with _start(python, "quix_app", site, records, site.settings.home.with_name("quix")) as app:
+    folder = site.settings.home.with_suffix(".quix")
+    with _start(python, "quix_app", site, records, folder) as app:
         return app.finish(deadline), int(app.output.split()[-1])
 
 

@@ -6,91 +6,38 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from hardwon.load.fleet import Fleet, Record, Traffic, probe_episode
-from hardwon.load.grade_rules import Reader
+from hardwon.load.fleet import Traffic, probe_episode
 from hardwon.load.processes import DeadlineError, Usage
 from hardwon.load.speed import baselines
 from hardwon.load.speed.latency import p95_idle_and_loaded
+from hardwon.load.speed.workload import Measurement, Run, Workload
 from hardwon.load.testbed import Installation, Testbed
-from hardwon.ops.store import open_projection
-from hardwon.recall.access_control import Audience
-from hardwon.recall.browse import list_memories
-from hardwon.schemas.episode import DEFAULT_TENANT
 from hardwon.schemas.errors import HardwonError
-from hardwon.schemas.messages import StreamKey
-from hardwon.schemas.settings import Settings
 
 T = TypeVar("T")
+Scope = Literal["brief", "default", "full"]
+"""The default shortens the three slowest runs, so that it ends within ten minutes."""
 
-_TOPIC_FIELD = b'"topic":"'
 _DUPLICATES = 0.02
-_MANY_TOPICS = 10_000
 _HOT_SHARE = 0.8
 _PROBES = 30
-_LOAD_SECONDS = 90
-_USUAL_RATE = 1_500  # Only to size the load for the probes.
 _GROWTH = 10
+_TINY_TOPIC, _SMALL_TOPIC = 20, 500
+_SMALL_TOPICS_EPISODES = 2.5  # Times the usual run's, which makes 1,000 topics.
+_SHORTENED_SHARE = 0.1
 
 _logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Workload:
-    """A fleet's records in a file, so that every run gets the same and none waits for them."""
-
-    traffic: Traffic
-    path: Path
-
-    def write(self) -> None:
-        with self.path.open("wb") as file:
-            file.writelines(record.value + b"\n" for record in Fleet(self.traffic).records())
-
-    def records(self, start: int = 0, stop: int | None = None) -> Iterator[Record]:
-        with self.path.open("rb") as file:
-            for line in islice(file, start, stop):
-                topic = line[:200].partition(_TOPIC_FIELD)[2].partition(b'"')[0].decode()
-                yield Record(StreamKey(DEFAULT_TENANT, None, topic), line[:-1])
-
-    def rules_found(self, settings: Settings) -> tuple[int, int]:
-        """How many of the planted rules are active in Qdrant, and how many there are."""
-        models = list_memories(open_projection(settings).collection, Audience(), "model")
-        fleet, found = Fleet(self.traffic), 0
-        for topic in range(self.traffic.topics):
-            key, world = fleet.topic(topic)
-            reader, rules = Reader(world), [m.rule for m in models if m.rule and m.stream == key]
-            found += sum(any(reader.is_the_truth(r, h) for r in rules) for h in world.planted)
-        return found, self.traffic.topics * self.traffic.rules
-
-
-class Run(NamedTuple):
-    name: str
-    episodes: int
-    usage: Usage
-
-    @property
-    def rate(self) -> float:
-        """Episodes per CPU second."""
-        return self.episodes / self.usage.cpu_seconds
-
-
-class Measurement(NamedTuple):
+class _OtherFleet(NamedTuple):
     name: str
     title: str
-    value: float | None
-    """None if the time ran out."""
-    at_least: float | None = None
-    at_most: float | None = None
-
-    @property
-    def is_missed(self) -> bool:
-        if self.value is None:
-            return False
-        return not (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+    workload: Workload
+    target: float
 
 
 class Bench:
@@ -98,24 +45,26 @@ class Bench:
         self._testbed, self._episodes, self._deadline = testbed, episodes, deadline
         self._traffic = Traffic(episodes=episodes, seed=seed, duplicates=_DUPLICATES)
         self.runs: list[Run] = []
+        self._start_up: Usage
 
-    def against_baselines(self, is_brief: bool) -> Iterator[Measurement]:
-        """Compare throughput. Unless `is_brief`, also measure latency and skewed topics."""
-        spare = 0 if is_brief else _LOAD_SECONDS * _USUAL_RATE
-        usual = self._workload("usual", episodes=self._episodes + spare)
-        hot = self._workload("hot", hot=_HOT_SHARE)
-        many = self._workload("many", topics=_MANY_TOPICS, skew=0)
-        python = self._prepare([usual] if is_brief else [usual, hot, many], baselines.install_quix)
-        site = self._installation("peers", usual)
+    def against_baselines(self, scope: Scope) -> Iterator[Measurement]:
+        """Compare throughput. Unless it is brief, also measure latency and other kinds of fleet."""
+        share, episodes = 1 if scope == "full" else _SHORTENED_SHARE, self._episodes
+        # The first half is the usual run, and the next is for a worker that knows the topics.
+        usual = self._workload("usual", episodes=episodes * (1 if scope == "brief" else 3))
+        real = self._workload("real", episodes=int(share * episodes), topics=4, realistic=True)
+        others = [] if scope == "brief" else list(self._other_fleets(share))
+        workloads = [usual, *([real] if others else []), *(fleet.workload for fleet in others)]
+        python = self._prepare(workloads, baselines.install_quix)
+        site = self._installation("peers", usual, episodes)
         _logger.info("the bare consumer, and Quix Streams %s", baselines.QUIX_VERSION)
         self._record_run(
-            "bare consumer", baselines.run_bare_consumer(site, self._episodes, self._deadline)
+            "bare consumer", baselines.run_bare_consumer(site, episodes, self._deadline)
         )
-        usage, distinct = baselines.run_quix(python, site, self._episodes, self._deadline)
-        peer = self._record_run("Quix Streams", usage)
+        peer, distinct = self._run_quix("Quix Streams", python, site, episodes)
         stream, counts = self._drain("intake and window", site, "--role=intake", "--role=window")
         _require_equal(counts["read"] - counts["duplicates"], distinct)
-        site = self._installation("usual", usual)
+        site = self._installation("usual", usual, episodes)
         all_stages, counts = self._drain("every stage", site)
         _require_equal(counts["accepted"], distinct)
         found, planted = usual.rules_found(site.settings)
@@ -128,14 +77,26 @@ class Bench:
         yield Measurement(
             "rules_found", f"share found of {planted} planted rules", found / planted, 0.9
         )
-        if not is_brief:
+        if others:
+            site.publish(usual.records(episodes, 2 * episodes))
+            later, _ = self._drain("every stage, as many episodes again", site)
+            title = "the same for as many episodes again"
+            yield Measurement("known_topics_vs_peer", title, later.rate / peer.rate, 1)
             yield from self._latency(site, usual, all_stages)
-            yield self._compare_workload(
-                "hot_topic", "one topic with 80% of the traffic", hot, all_stages
-            )
-            yield self._compare_workload(
-                "many_topics", f"{_MANY_TOPICS:,} topics", many, all_stages
-            )
+            yield self._realistic(python, real)
+            yield from (self._compare_workload(fleet, all_stages) for fleet in others)
+
+    def _other_fleets(self, share: float) -> Iterator["_OtherFleet"]:
+        hot = self._workload("hot", hot=_HOT_SHARE)
+        yield _OtherFleet("hot_topic", "one topic with 80% of the traffic", hot, 0.5)
+        for name, size, times, target in [
+            ("many_topics", _TINY_TOPIC, 1, 0.5),
+            ("small_topics", _SMALL_TOPIC, _SMALL_TOPICS_EPISODES, 0.3),
+        ]:
+            # Each topic costs the same, so a shortened run only has fewer of them.
+            topics = max(1, int((times if share == 1 else share) * self._episodes / size))
+            workload = self._workload(name, episodes=topics * size, topics=topics, skew=0)
+            yield _OtherFleet(name, f"{topics:,} topics of {size} episodes", workload, target)
 
     def growth(self) -> Iterator[Measurement]:
         small = self._workload("small")
@@ -155,7 +116,7 @@ class Bench:
     ) -> Iterator[Measurement]:
         rate, load = (
             all_stages.episodes / all_stages.usage.seconds / 2,
-            usual.records(self._episodes),
+            usual.records(2 * self._episodes),
         )
         _logger.info("latency, idle and at %s episodes a second", f"{rate:,.0f}")
         title = "p95 from a trigger to a recallable memory"
@@ -169,18 +130,40 @@ class Bench:
         yield Measurement("latency_loaded", f"the same at {rate:,.0f} episodes a second", loaded)
         yield Measurement("latency_vs_idle", "the one against the other", loaded / idle, at_most=3)
 
-    def _compare_workload(
-        self, name: str, title: str, workload: Workload, usual: Run
-    ) -> Measurement:
-        measurement = Measurement(f"{name}_vs_usual", f"{title}, against the usual rate", None, 0.5)
+    def _realistic(self, python: Path, workload: Workload) -> Measurement:
+        title, episodes = "episodes shaped like real runs", workload.traffic.episodes
+        measurement = Measurement("realistic_vs_peer", f"every stage against Quix, {title}", None)
         try:
-            run, _ = self._drain(f"every stage, {title}", self._installation(name, workload))
+            site = self._installation("realistic", workload, episodes)
+            peer, _ = self._run_quix(f"Quix Streams, {title}", python, site, episodes)
+            run, _ = self._drain(f"every stage, {title}", site, episodes=episodes)
         except DeadlineError as error:
             _logger.warning("%s", error)
             return measurement
+        return measurement._replace(value=run.rate / peer.rate)
+
+    def _compare_workload(self, fleet: "_OtherFleet", usual: Run) -> Measurement:
+        """The runs differ in length, so the time that a worker takes to start is left out."""
+        name, title, workload, target = fleet
+        measurement = Measurement(
+            f"{name}_vs_usual", f"{title}, against the usual rate", None, target
+        )
+        try:
+            site = self._installation(name, workload, episodes := workload.traffic.episodes)
+            run, _ = self._drain(f"every stage, {title}", site, episodes=episodes)
+        except DeadlineError as error:
+            _logger.warning("%s", error)
+            return measurement
+        run, usual = run.less(self._start_up), usual.less(self._start_up)
         # A hot topic could also leave cores idle, so the wall time counts as well.
-        by_clock = usual.usage.seconds / run.usage.seconds
+        by_clock = run.episodes / run.usage.seconds / (usual.episodes / usual.usage.seconds)
         return measurement._replace(value=min(run.rate / usual.rate, by_clock))
+
+    def _run_quix(
+        self, name: str, python: Path, site: Installation, episodes: int
+    ) -> tuple[Run, int]:
+        usage, distinct = baselines.run_quix(python, site, episodes, self._deadline)
+        return self._record_run(name, usage, episodes), distinct
 
     def _learn(self, workload: Workload) -> Usage:
         site, episodes = Installation(self._testbed, "learn"), workload.traffic.episodes
@@ -201,26 +184,27 @@ class Bench:
     def _prepare(self, workloads: Sequence[Workload], meanwhile: Callable[[], T]) -> T:
         """Do everything that would disturb a measurement before the first one starts."""
         _logger.info("generating episodes, and starting Kafka")
-        with ProcessPoolExecutor(len(workloads), multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(None, multiprocessing.get_context("spawn")) as pool:
             written = pool.map(Workload.write, workloads)
             self._testbed.start_broker()
             result = meanwhile()
-            self._warm_up()
+            self._warm_up("warm-up")
             list(written)
+        self._start_up = self._warm_up("start-up")
         return result
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, name: str) -> Usage:
         """A first run compiles bytecode, and may download the embedding model."""
-        site = Installation(self._testbed, "warm-up")
+        site = Installation(self._testbed, name)
         site.publish(probe_episode("warm-up", number) for number in range(100))
         with site.start("drain", "worker", "--drain") as worker:
-            worker.finish(self._deadline)
+            return worker.finish(self._deadline)
 
-    def _installation(self, name: str, workload: Workload, records: int = 0) -> Installation:
+    def _installation(self, name: str, workload: Workload, records: int) -> Installation:
         if time.monotonic() > self._deadline:
             raise DeadlineError(f"no time is left for {name}")
         site = Installation(self._testbed, name)
-        site.publish(workload.records(stop=records or self._episodes))
+        site.publish(workload.records(stop=records))
         return site
 
     def _drain(
@@ -229,7 +213,10 @@ class Bench:
         _logger.info("hardwon: %s", name)
         with site.start("drain", "worker", "--drain", "--json", *roles) as worker:
             usage = worker.finish(self._deadline)
-        return self._record_run(f"hardwon: {name}", usage, episodes), worker.summary
+        counts = worker.summary
+        undiscovered = None if roles else counts["skipped"]
+        self.runs.append(Run(f"hardwon: {name}", episodes or self._episodes, usage, undiscovered))
+        return self.runs[-1], counts
 
     def _record_run(self, name: str, usage: Usage, episodes: int = 0) -> Run:
         self.runs.append(Run(name, episodes or self._episodes, usage))

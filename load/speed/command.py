@@ -10,7 +10,7 @@ from hardwon.ops.cli.options import Json
 from hardwon.ops.cli.terminal import print_json, set_up
 
 if TYPE_CHECKING:
-    from hardwon.load.speed.bench import Measurement, Run
+    from hardwon.load.speed.workload import Measurement, Run
 
 _EPISODES, _GROWTH_EPISODES = 200_000, 100_000
 _TIME_LIMIT_SECONDS = 570
@@ -24,27 +24,31 @@ def bench(
     ] = None,
     seed: Annotated[int, typer.Option(help="The seed of the episodes.")] = 0,
     brief: Annotated[bool, typer.Option("--brief", help="Measure only throughput.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Shorten no run, and set no limit.")] = False,
     growth: Annotated[
         bool, typer.Option("--growth", help="Compare 100,000 episodes with ten times as many.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure speed on a temporary broker, against a bare consumer and Quix Streams."""
-    deadline = time.monotonic() + (float("inf") if episodes or growth else _TIME_LIMIT_SECONDS)
-    from hardwon.load.speed.bench import Bench
+    deadline = time.monotonic() + (
+        float("inf") if episodes or growth or full else _TIME_LIMIT_SECONDS
+    )
+    from hardwon.load.speed.bench import Bench, Scope
     from hardwon.load.testbed import open_testbed
 
     set_up()
     with open_testbed() as testbed:
         episodes = episodes or (_GROWTH_EPISODES if growth else _EPISODES)
+        scope: Scope = "brief" if brief else "full" if full else "default"
         benchmark = Bench(testbed, episodes, seed, deadline)
-        measurements = list(benchmark.growth() if growth else benchmark.against_baselines(brief))
+        measurements = list(benchmark.growth() if growth else benchmark.against_baselines(scope))
     if not (as_json or context.obj.as_json):
         _show_runs(benchmark.runs)
         _show_measurements(measurements)
         return
     for run in benchmark.runs:
-        usage = run.usage._asdict() | {"per_cpu_second": run.rate}
+        usage = run.usage._asdict() | {"per_cpu_second": run.rate, "undiscovered": run.undiscovered}
         print_json({"run": run.name, "episodes": run.episodes} | usage)
     _print_json(measurements)
 
@@ -90,12 +94,13 @@ def _print_json(measurements: "list[Measurement]") -> None:
 
 
 def _show_runs(runs: "list[Run]") -> None:
-    print_head("run", "episodes", "per CPU second", "CPU seconds", "seconds", "peak MB")
+    print_head(
+        "run", "episodes", "per CPU second", "CPU seconds", "seconds", "peak MB", "only confirmed"
+    )
     for run in runs:
         cpu, seconds, peak = run.usage
-        print_row(
-            run.name, *(f"{n:,.0f}" for n in (run.episodes, run.rate, cpu, seconds, peak / 1e6))
-        )
+        figures = run.episodes, run.rate, cpu, seconds, peak / 1e6, run.undiscovered
+        print_row(run.name, *("" if n is None else f"{n:,.0f}" for n in figures))
     print()
 
 

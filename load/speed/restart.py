@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from hardwon.load.fleet import Fleet, Traffic
-from hardwon.load.speed.bench import Measurement
+from hardwon.load.speed.workload import Measurement
 from hardwon.load.testbed import Installation, Testbed
 from hardwon.schemas.job import Policy
 from hardwon.schemas.messages import Batch, Row, StreamKey

@@ -12,8 +12,8 @@ from msgspec import json
 
 from hardwon.load.chaos.poison import Effect, Poison
 from hardwon.load.fleet import Record, probe_episode
-from hardwon.load.speed.bench import Measurement
 from hardwon.load.speed.latency import Prober, background_load
+from hardwon.load.speed.workload import Measurement
 from hardwon.load.testbed import Installation, Testbed
 from hardwon.ops.quarantine import quarantined
 from hardwon.ops.store import open_projection

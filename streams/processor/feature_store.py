@@ -18,7 +18,7 @@ from hardwon.schemas.job import JobResult
 from hardwon.schemas.messages import StreamKey
 from hardwon.schemas.normalized import NormalizedEpisode
 from hardwon.schemas.stored import unversioned, versioned
-from hardwon.schemas.tracking import BLOCK_ROWS, HORIZON_ROWS, SEGMENT_ROWS, StoredFeatures
+from hardwon.schemas.tracking import BLOCK_ROWS, HORIZON_ROWS, SEGMENT_ROWS, Frame, StoredFeatures
 from hardwon.streams.state.segment_log import Segment, SegmentLog
 from hardwon.streams.state.store import ListableState
 
@@ -69,10 +69,10 @@ class FeatureStore:
     def for_job(self, first_row: int | None) -> StoredFeatures:
         """The valid sums, and the segments of the other blocks. From a row on, it has both."""
         self._seal()
-        sums = {n: self._get(self._sums, n) for n in self._numbers(self._sums)}
+        sums = {n: Frame(self._get(self._sums, n)) for n in self._numbers(self._sums)}
         first = None if first_row is None else first_row // BLOCK_ROWS
         segments = {
-            number: self._segment(number)
+            number: Frame(self._segment(number))
             for number in self._numbers(self._segments)
             if (block := number // _SEGMENTS_PER_BLOCK) not in sums
             or (first is not None and block >= first)

@@ -1,6 +1,7 @@
 """Builds a job from a stream's state, and stores the job's result."""
 
 import logging
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class JobSnapshot(NamedTuple):
     pending: PendingWork | None
     usual_seconds: float
     discovers: bool
-    segments: dict[int, bytes]
+    segments: Mapping[int, bytes]
     """The features that the job was given to sum."""
 
     @property
