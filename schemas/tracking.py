@@ -87,9 +87,7 @@ class Baseline(Struct, array_like=True):
     """How well the runs that follow it do, and how well the others do. More is better."""
     benefit: float
     spread: float
-    earlier: tuple[float, float]
-    """The sum and the count of the departures before `latest`."""
-    latest: bytes = b""
+    latest: bytes
     """Each a float32 in standard deviations, which is negative if it speaks against the lesson."""
 
 

@@ -31,6 +31,7 @@ _FOLLOWERS, _OTHERS = 0, 1
 _RATES = (SUCCESS, STEP_ERROR)
 
 _LIMITS = CONFIG.drift
+_KEPT_RUNS = _LIMITS.recent_runs + _SCANNED_RUNS
 
 
 class Observation(NamedTuple):
@@ -57,7 +58,7 @@ def start_monitor(
     found += [] if tracking.is_young else [_baseline(featuriser, None, _LIMITS.topic_fall)]
     baselines = [baseline for baseline in found if baseline]
     # A false alarm costs a job, and a job costs more as the stream grows.
-    threshold = math.log(max(tracking.discovered_at, 100) * max(1, len(baselines)))
+    threshold = math.log(max(len(featuriser.runs), 100) * max(1, len(baselines)))
     monitor = Monitor(tracking.discovered_at, threshold, baselines)
     _note_awaited(monitor, key, featuriser, _tracked_by(monitor, tracking), len(featuriser.runs))
     return monitor
@@ -147,7 +148,8 @@ def _baseline(
     is_a_rate = tracked is None or tracked.target in _RATES
     least = _LIMITS.min_spread if is_a_rate else CONFIG.shares.substantial * benefit
     spread, number = max(float(values.std()), least), tracked.number if tracked else None
-    return Baseline(number, (level, others), benefit, spread, earlier=(0.0, float(len(values))))
+    as_expected = np.zeros(min(len(values), _KEPT_RUNS), "<f4")
+    return Baseline(number, (level, others), benefit, spread, as_expected.tobytes())
 
 
 def _note_awaited(
@@ -221,17 +223,13 @@ def _departures(baseline: Baseline, readings: _Readings) -> Floats:
 def _scan(baseline: Baseline, new: Floats, ends: Positions) -> Floats:
     """The log likelihood ratio of a fall, after each of these counts of the new departures."""
     latest = np.frombuffer(baseline.latest, "<f4")
-    padding = np.zeros(_SCANNED_RUNS + 1 - len(latest))
+    padding = np.zeros(_KEPT_RUNS - len(latest))
     scores = np.concatenate([padding, latest, new])
     information = np.concatenate([padding, np.ones(len(latest) + len(new))])
-    places = ends[:, None] + np.arange(_SCANNED_RUNS + 1)
-    windows = scores[places], information[places]
-    # The first increment of each window sums up all that came before the others.
-    for window, whole, earlier in zip(
-        windows, (scores, information), baseline.earlier, strict=True
-    ):
-        window[:, 0] = earlier + whole.cumsum()[ends]
-    sizes, z = fall_scan(*windows, _LIMITS.min_fallen_runs)
+    # The first increment of each window sums up the runs that the others are compared with.
+    edges = ends[:, None] + np.append(0, np.arange(_LIMITS.recent_runs, _KEPT_RUNS + 1))
+    sums, counts = (np.diff(np.append(0, part.cumsum())[edges]) for part in (scores, information))
+    sizes, z = fall_scan(sums, counts, _LIMITS.min_fallen_runs)
     is_large = sizes * baseline.spread >= CONFIG.shares.negligible * baseline.benefit
     evidence: Floats = np.where(is_large, z, 0).max(axis=1) ** 2 / 2
     return evidence
@@ -239,6 +237,4 @@ def _scan(baseline: Baseline, new: Floats, ends: Positions) -> Floats:
 
 def _advance(baseline: Baseline, new: Floats) -> None:
     departures = np.concatenate([np.frombuffer(baseline.latest, "<f4"), new])
-    old, (total, count) = departures[:-_SCANNED_RUNS], baseline.earlier
-    baseline.earlier = total + float(old.sum()), count + len(old)
-    baseline.latest = departures[-_SCANNED_RUNS:].astype("<f4").tobytes()
+    baseline.latest = departures[-_KEPT_RUNS:].astype("<f4").tobytes()

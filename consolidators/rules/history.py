@@ -1,17 +1,18 @@
 """The rules that are or were held about one target, and what they rule out for new findings."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.detectors.base import CannotEvaluateError
-from hardwon.consolidators.features.targets import Sample
+from hardwon.consolidators.features.targets import Sample, sample_of
 from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.findings import Finding
 from hardwon.consolidators.rules.forward_selection import controls_before
-from hardwon.consolidators.rules.results import Lesson, Withdrawal
+from hardwon.consolidators.rules.results import Lesson, SearchResult, Withdrawal
 from hardwon.consolidators.rules.revalidation import is_refuted
 from hardwon.consolidators.stats import Mask
+from hardwon.schemas.rule import SCORE, SUCCESS, Rule
 from hardwon.schemas.state import GroupState, MemoryState
 
 
@@ -77,6 +78,22 @@ class RuleHistory:
         for state in self._retired + self.live:
             if since := self._change_points.get(state.memory.id, state.since):
                 yield state.model_copy(update={"since": since})
+
+
+def outdated_by_success(sample: Sample, group: GroupState, found: SearchResult) -> dict[Rule, int]:
+    """For a score, the rules about success whose effect has changed, each with the row of that.
+
+    A score goes with success, so the runs before that row would bring the old advice back.
+    """
+    if sample.target.name != SCORE:
+        return {}
+    rows = {id: withdrawal.since for id, withdrawal in found.withdrawn.items()}
+    states = _rules_about(sample_of(sample.runs, SUCCESS), (*group.retired, *group.live))
+    return {s.rule: row for s in states if (row := rows.get(s.memory.id) or s.since)}
+
+
+def controls_for_outdated(sample: Sample, outdated: Mapping[Rule, int]) -> list[Mask]:
+    return [c for rule, row in outdated.items() for c in controls_before(sample, rule, row)]
 
 
 def _rules_about(sample: Sample, states: Iterable[MemoryState]) -> Iterator[MemoryState]:

@@ -1,7 +1,7 @@
 """Tests every hypothesis about one target, and keeps the findings that could be lessons."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hardwon.consolidators.config import CONFIG
@@ -12,7 +12,7 @@ from hardwon.consolidators.rules.findings import Finding, estimate_fully, estima
 from hardwon.consolidators.rules.hypotheses import families_for
 from hardwon.consolidators.rules.sign_flips import SignFlip, find_sign_flip
 from hardwon.consolidators.stats.evalues import bonferroni_threshold, minimum_detectable_effect
-from hardwon.schemas.rule import Hypothesis
+from hardwon.schemas.rule import Hypothesis, Rule
 from hardwon.schemas.state import GroupState
 
 _ChangePoints = dict[tuple[object, ...], int]
@@ -32,12 +32,20 @@ class Screened:
 
 
 def screen(
-    comparisons: Comparisons, conditions: Conditions, group: GroupState, budget: float
+    comparisons: Comparisons,
+    conditions: Conditions,
+    group: GroupState,
+    budget: float,
+    outdated: Mapping[Rule, int],
 ) -> Screened:
+    """`outdated` has the change points of rules about other targets that hold for this one too."""
     screened, sample, limits = Screened(), comparisons.sample, CONFIG.thresholds
     rules = [state for state in (*group.retired, *group.live) if state.is_a_rule]
     # What came before a rule's effect changed is no evidence for it, in any form.
     changes = {s.rule.core: s.since for s in sorted(rules, key=lambda s: s.since) if s.since}
+    for rule, row in outdated.items():
+        core = rule.model_copy(update={"target": sample.target.name}).core
+        changes[core] = max(row, changes.get(core, 0))
     candidates = {s.rule.core for s in group.live if s.is_a_rule and not s.is_earned}
     # As in the Benjamini-Hochberg procedure, each rule found so far pays for more tests.
     budget *= 1 + sum(state.is_earned for state in group.live if state.is_a_rule)

@@ -14,7 +14,11 @@ from hardwon.consolidators.rules.comparison import Comparisons
 from hardwon.consolidators.rules.conditions import Conditions
 from hardwon.consolidators.rules.drift import is_fading
 from hardwon.consolidators.rules.findings import Finding, estimate_fully
-from hardwon.consolidators.rules.history import RuleHistory
+from hardwon.consolidators.rules.history import (
+    RuleHistory,
+    controls_for_outdated,
+    outdated_by_success,
+)
 from hardwon.consolidators.rules.hypotheses import budgeted_samples
 from hardwon.consolidators.rules.multiple_testing import screen, shortfall_in_evidence
 from hardwon.consolidators.rules.pitfalls import with_pitfalls
@@ -65,6 +69,7 @@ class _TargetSearch:
         self._comparisons.held_rules = [sample.in_scope(r) & sample.treated(r) for r in rules]
         self._earlier = [lesson for lesson in result.lessons if not lesson.doubt]
         """The rules about more important targets."""
+        self._outdated = outdated_by_success(sample, group, result)
         self._flips = list(self._held_flips())
         self._doubted: list[Lesson] = []
 
@@ -74,12 +79,13 @@ class _TargetSearch:
         held = list(self._revalidated(confirmed))
         contenders = held + list(self._returning())
         # 2. Every hypothesis is tested again, and the best findings are checked.
-        screened = screen(self._comparisons, self._conditions, self._group, budget)
+        screened = screen(self._comparisons, self._conditions, self._group, budget, self._outdated)
         contenders += self._checked(screened.passed[:_MAX_CHECKED], contenders)
         opposites = [pair for c in contenders for pair in subgroups.opposites(c.finding)]
         contenders += self._checked(opposites, contenders)
         # 3. Each must add to the others, and to the rules about more important targets.
         earlier = [lesson.finding.treated_runs[self._sample.run] for lesson in self._earlier]
+        earlier += controls_for_outdated(self._sample, self._outdated)
         controls = history.controls() + earlier
         chosen = with_pitfalls(
             forward_selection.select_rules(self._new(contenders), controls, limits.max_rules)
@@ -174,9 +180,14 @@ class _TargetSearch:
         return "narrow"
 
     def _new(self, lessons: Iterable[Lesson]) -> list[Lesson]:
-        """Less those whose behaviour is in a rule about a more important target."""
+        """Less those whose behaviour is in a rule about a more important target, or was in one."""
         told = [lesson.finding.rule for lesson in self._earlier]
-        return [one for one in lessons if not any(_repeats(one.finding.rule, r) for r in told)]
+
+        def is_new(lesson: Lesson) -> bool:
+            ended = (rule for rule, row in self._outdated.items() if lesson.finding.since < row)
+            return not any(_repeats(lesson.finding.rule, rule) for rule in (*told, *ended))
+
+        return list(filter(is_new, lessons))
 
 
 def _repeats(rule: Rule, told: Rule) -> bool:
