@@ -185,6 +185,8 @@ DROPPED = {
 
 UNMINED = "episodes_beyond_a_job"
 """A label of `skipped`: more episodes arrived between two jobs than one job reads."""
+ONLY_CONFIRMED = "episodes_only_confirmed"
+"""The same in a stream with running sums, where those episodes still count as evidence."""
 
 # Prometheus sees no increase in a counter that first appears at 1, so these start at 0.
 KNOWN_LABELS: dict[Count, tuple[str, ...]] = {
@@ -198,7 +200,7 @@ KNOWN_LABELS: dict[Count, tuple[str, ...]] = {
         "no_audience",
     ),
     "dropped": tuple(DROPPED),
-    "skipped": ("score", "outcome", "part", UNMINED),
+    "skipped": ("score", "outcome", "part", UNMINED, ONLY_CONFIRMED),
     "joins": ("joined", "superseded", "never_judged"),
     "recalls": ("served", "empty"),
     "guards": ("flagged", "clear"),

@@ -52,8 +52,8 @@ class _Readings(NamedTuple):
 def start_monitor(
     key: StreamKey, featuriser: Featuriser, tracking: Tracking, live: Sequence[MemoryState]
 ) -> Monitor:
-    memories = {state.memory.id: state.memory for state in live}
-    lessons = [(one, memories[one.memory]) for one in tracking.hypotheses if one.memory]
+    active = {state.memory.id: state.memory for state in live if state.memory.status == "active"}
+    lessons = [(one, active[one.memory]) for one in tracking.hypotheses if one.memory in active]
     found = [_baseline(featuriser, one, _benefit_of(memory)) for one, memory in lessons]
     found += [] if tracking.is_young else [_baseline(featuriser, None, _LIMITS.topic_fall)]
     baselines = [baseline for baseline in found if baseline]

@@ -13,6 +13,7 @@ from hardwon.schemas.proposed_predicates import QuestionPredicate, SqlPredicate
 from hardwon.schemas.rule import STEP_ERROR, STEPS, SUCCESS, Rule
 
 _NOTABLE_ADJUSTMENT = 0.05
+_SMALL_DIFFERENCE = 0.03
 _MAX_STEPS_TOLD = 8
 
 
@@ -140,7 +141,8 @@ def _figures(rule: Rule, evidence: Evidence) -> str:
     target, sides = rule.target, _sides(rule, evidence)
     adjustment = abs(evidence.with_.level - evidence.without.level - evidence.effect)
     is_a_rate = target in (SUCCESS, STEP_ERROR)
-    if adjustment < (_NOTABLE_ADJUSTMENT if is_a_rate else abs(evidence.effect) / 5):
+    size = abs(evidence.effect)
+    if adjustment < (min(_NOTABLE_ADJUSTMENT, size / 2) if is_a_rate else size / 5):
         return sides
     return f"{sides}; like for like, {difference(target, evidence.effect)}"
 
@@ -162,7 +164,8 @@ def _sides(rule: Rule, evidence: Evidence) -> str:
 def difference(target: str, amount: float, has_unit: bool = True) -> str:
     if target not in (SUCCESS, STEP_ERROR):
         return _number(amount, "+") + (f" {target}" if has_unit else "")
-    return f"{100 * amount:+.0f}" + (" points" if has_unit else "")
+    decimals = int(0 < abs(amount) < _SMALL_DIFFERENCE)
+    return f"{100 * amount:+.{decimals}f}" + (" points" if has_unit else "")
 
 
 def _amount(target: str, amount: float) -> str:

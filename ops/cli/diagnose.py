@@ -11,7 +11,7 @@ from hardwon.schemas.counters import Counters
 from hardwon.schemas.directions import name_key
 from hardwon.schemas.job import JobStats
 from hardwon.schemas.messages import StreamKey
-from hardwon.schemas.metrics import DROPPED, UNMINED
+from hardwon.schemas.metrics import DROPPED, ONLY_CONFIRMED, UNMINED
 from hardwon.schemas.settings import Settings
 from hardwon.streams.processor.episode_store import MAX_ROWS
 from hardwon.streams.processor.stream_state import StreamState
@@ -110,6 +110,11 @@ def show_unused(counters: Counters, unmatched: Mapping[StreamKey, int], wait_day
         lines.append(
             f"No job read {counted(unmined, 'episode')}, "
             f"because a job reads only a topic's latest {MAX_ROWS:,}."
+        )
+    if confirmed := counters.by_label("skipped").get(ONLY_CONFIRMED):
+        lines.append(
+            f"The search for new lessons passed over {counted(confirmed, 'episode')}. "
+            "They still count as evidence for the rules that their topics had by then."
         )
     largest_first = sorted(unmatched.items(), key=lambda pair: -pair[1])
     lines += [

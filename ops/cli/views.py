@@ -123,6 +123,7 @@ def _details(memory: Memory) -> str:
         parts.append(_effect(memory.rule.target, evidence.effect, evidence.interval))
         if evidence.adjusted_for:
             parts.append(f"adjusted for {', '.join(evidence.adjusted_for)}")
+        parts += ["measured on later episodes"] if evidence.confirmed else []
         parts.append(state_breadth(memory, evidence))
         parts += [_usage(memory.rule.target, evidence.usage)] if evidence.usage else []
         parts += ["proven by a hold-out trial"] if evidence.grade == "trial" else []

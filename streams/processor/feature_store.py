@@ -51,7 +51,7 @@ class FeatureStore:
 
     def set_outcomes(self, episodes: Mapping[int, bytes]) -> None:
         """Take the outcomes of these rows, which are given by number."""
-        if episodes and self._state.has(self._segments):
+        if episodes and (self._state.has(self._segments) or self._state.get(self._log_name)):
             headers = [header_of(_read_episode(row)) for row in episodes.values()]
             self.add({"number": list(episodes), "header": headers})
 

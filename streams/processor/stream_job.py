@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hardwon.schemas.job import Job, JobResult
 from hardwon.schemas.messages import StreamKey, Trigger
-from hardwon.schemas.metrics import UNMINED
+from hardwon.schemas.metrics import ONLY_CONFIRMED, UNMINED
 from hardwon.schemas.state import Cited
 from hardwon.schemas.tracking import StoredFeatures
 from hardwon.streams.processor.discovery_policy import needs_discovery
@@ -109,7 +109,8 @@ def _store_discovery(
     key, output, earlier = snapshot.key, streams.output, streams.tracking(snapshot.key)
     unmined = snapshot.window.start - (earlier.discovered_at if earlier else read_to)
     if unmined > 0 and not key.is_a_pool:
-        output.counters.add("skipped", unmined, label=UNMINED)
+        has_sums = earlier is not None and not earlier.is_young
+        output.counters.add("skipped", unmined, label=ONLY_CONFIRMED if has_sums else UNMINED)
     output.counters.add("discoveries")
     if result.embedding_error:
         _logger.warning("images are not embedded (%s): %s", key, result.embedding_error)

@@ -22,6 +22,14 @@ def test_the_seed_decides_every_byte(hardwon, tmp_path):
     assert gzip.decompress(one) == same != other
 
 
+def test_a_realistic_fleet_has_many_tools_long_results_and_errors():
+    episodes = generated(episodes=300, topics=1, realistic=True)
+    steps = [step for episode in episodes for step in episode["steps"]]
+    assert len({step["action"] for step in steps}) > 50
+    assert max(len(str(step.get("result"))) for step in steps) > 4_000
+    assert len({step.get("error") for step in steps}) > 100
+
+
 def test_traffic_has_the_shape_that_was_asked_for():
     episodes = generated(episodes=2_000, topics=6, tenants=3, agents=5, hot=0.8, size=3_000)
     (_, hottest), *others = Counter(episode["topic"] for episode in episodes).most_common()

@@ -77,6 +77,20 @@ def test_a_migrated_store_goes_on_learning(opened, hardwon, jsonl, monkeypatch):
     assert ("annual" in advice["offers"]) == (rules["offers"]["rule"]["effect"] == "helps")
 
 
+def test_a_migrated_stream_loses_its_old_monitor_and_grows_into_running_sums(
+    opened, hardwon, jsonl, home, tmp_path
+):
+    hardwon("learn", jsonl(more := fleet(1_700, first=120)))
+    with open_ledger(home) as ledger:
+        assert not SqliteState(ledger.connection).has("watch/")
+    hardwon("export", file := tmp_path / "store.gz")
+    hardwon("import", file, "--home", other := tmp_path / "other")
+    last = jsonl(fleet(10, first=1_820))
+    (rule,) = (m for m in hardwon("learn", last, "--home", other, "--json").lines if m.get("rule"))
+    assert sides(rule) == true_sides(fleet(120) + more + fleet(10, first=1_820))
+    assert rule["evidence"]["confirmed"]
+
+
 def test_an_export_of_a_migrated_store_has_no_secret(folder, hardwon, tmp_path):
     hardwon("export", file := tmp_path / "store.gz")
     states = (r.value for r in export_file.read(file) if isinstance(r, export_file.StateRecord))

@@ -10,11 +10,14 @@ from threading import Event
 import psutil
 import pytest
 
-from hardwon.consolidators.ray import connection
+from hardwon.consolidators.ray import connection, frames
 from hardwon.consolidators.ray import driver as driver_module
+from hardwon.ops.erase import erasure_of
+from hardwon.schemas.erasure import ErasedData
 from hardwon.schemas.errors import UnavailableError
 from hardwon.schemas.llm_requests import Call
 from hardwon.schemas.settings import Settings
+from hardwon.schemas.tracking import Frame
 from tests.support.loopback import eventually
 
 # A node can import these, though not this module.
@@ -64,6 +67,18 @@ def test_a_task_whose_process_dies_fails_its_jobs_and_is_not_run_again(driver, t
     assert [failure.kind for failure in driver.start([note, death]).result()] == ["crash"] * 2
     assert driver.start([partial(abs, -1)]).result() == [1]
     assert (tmp_path / "runs").read_text() == "ran\n"
+
+
+def test_a_frame_goes_to_the_object_store_once_until_an_erasure(driver):
+    one, other = Frame(b"1" * 300_000), Frame(b"2" * 100)
+    for _ in range(2):
+        assert driver.start([partial(len, one), partial(bytes, other)]).result() == [300_000, other]
+    stored, put = frames.FrameStore(lambda frame: put.append(frame) or len(put)), []
+    erased = ErasedData(erasure=erasure_of("default", "agent", "a", "auditor"))
+    for arguments in ([one], [one, other], [one, erased]):
+        stored.references(task := frames.dumps(partial(print, *arguments)))
+        assert len(task.call) < 2_000
+    assert put == [one, other, one]
 
 
 def test_a_result_that_cannot_be_sent_fails_its_jobs(driver):

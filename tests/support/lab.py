@@ -40,6 +40,21 @@ class Lab:
     def entries(self):
         return list(self._ledger.values())
 
+    def copy(self, **policy):
+        """Another lab with the same state and ledger, and with its counters at zero."""
+        other = Lab(**policy)
+        for name in self.state.keys(""):
+            other.state.put(name, self.state.get(name))
+        other._ledger, other._key = dict(self._ledger), self._key
+        return other
+
+    def add(self, records, pin=None):
+        """Add records with no trigger."""
+        return self.apply(self._batches(records, pin))
+
+    def flush(self):
+        return self.apply([Flush()])
+
     def stream(self, records):
         """Add records as a worker does, so that only triggers start jobs."""
         batches = self._batches(records)
@@ -49,7 +64,7 @@ class Lab:
 
     def learn(self, records):
         """Add records as `learn` does: as a stream, followed by a flush."""
-        return self.stream(records).apply([Flush()])
+        return self.stream(records).flush()
 
     def study(self, records, pin=None):
         """Mine the records in one job, which is quicker where the history does not matter."""
