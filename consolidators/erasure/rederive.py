@@ -72,8 +72,10 @@ def _scrub_tracking(result: JobResult, taint: Taint) -> None:
     ]
     context = {key: cuts for key, cuts in tracking.context.items() if not taint.is_in(key)}
     result.tracking = tracking.model_copy(update={"hypotheses": kept, "context": context})
-    if len(kept) < len(tracking.hypotheses):  # With no monitor, the next job discovers.
-        result.monitor = None
+    if (monitor := result.monitor) and len(kept) < len(tracking.hypotheses):
+        numbers = {None, *(one.number for one in kept)}
+        monitor.baselines = [own for own in monitor.baselines if own.hypothesis in numbers]
+        monitor.awaited = {}
 
 
 def _scrub_learned_state(learned: LearnedState, taint: Taint) -> LearnedState:

@@ -109,7 +109,7 @@ def _store_discovery(
     key, output, earlier = snapshot.key, streams.output, streams.tracking(snapshot.key)
     unmined = snapshot.window.start - (earlier.discovered_at if earlier else read_to)
     if unmined > 0 and not key.is_a_pool:
-        has_sums = earlier is not None and not earlier.is_young
+        has_sums = earlier and not earlier.is_young and streams.monitor(key)
         output.counters.add("skipped", unmined, label=ONLY_CONFIRMED if has_sums else UNMINED)
     output.counters.add("discoveries")
     if result.embedding_error:
