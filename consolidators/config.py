@@ -300,10 +300,8 @@ class Discovery:
     young_episodes: int = 1_500
     young_bytes: int = 8_000_000
     """Below both, discovery reads every episode, so a stream needs no running sums."""
-    growth_when_young: float = 1.0
+    growth_when_young: float = 0.5
     """The share by which a young stream must have grown, once its lessons have settled."""
-    growth_with_candidates: float = 0.5
-    """The same while it has a candidate, which more episodes may soon prove."""
     growth_by_count: float = 4.0
     growth_by_time: float = 0.25
     """The same for a grown stream. A count comes before a timer only in a flood of episodes."""

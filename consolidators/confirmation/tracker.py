@@ -73,17 +73,13 @@ class Tracker:
 
 
 def _growth(job: Job, tracking: Tracking, group: GroupState) -> float:
-    """A young stream goes on discovering at every count while that still brings new lessons."""
-    limits, has_changed = (
-        CONFIG.discovery,
-        not job.tracking or job.tracking.registered != tracking.registered,
-    )
+    """A young stream goes on discovering at every count while that may bring new lessons."""
     if not tracking.is_young:
-        return limits.growth_by_count
-    if has_changed or job.policy.may_reflect:
-        return 0
+        return CONFIG.discovery.growth_by_count
+    has_changed = job.tracking is None or job.tracking.registered != tracking.registered
     has_candidates = not all(state.is_earned for state in group.live)
-    return limits.growth_with_candidates if has_candidates else limits.growth_when_young
+    is_settled = not (has_changed or has_candidates or job.policy.may_reflect)
+    return CONFIG.discovery.growth_when_young if is_settled else 0
 
 
 def _confirmation(job: Job, tracking: Tracking, result: JobResult) -> "Confirmation":
