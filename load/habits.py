@@ -115,7 +115,8 @@ def _unverified(name: str, is_shown: bool, _: bool, rng: random.Random) -> list[
 
 
 def _precondition(name: str, is_shown: bool, applies: bool, rng: random.Random) -> list[Step]:
-    states = {_code(rng): "frozen" if applies else "open", _code(rng): "open"}
+    first, second = _code(rng), _code(rng)
+    states = {first: "frozen" if applies else "open", second + "0" * (first == second): "open"}
     lookups = [
         {"action": f"show_{name}", "args": {"id": id}, "result": {"state": state}}
         for id, state in rng.sample(list(states.items()), 2)

@@ -25,6 +25,7 @@ Scope = Literal["brief", "default", "full"]
 _DUPLICATES = 0.02
 _HOT_SHARE = 0.8
 _PROBES = 30
+_LOAD_EPISODES = 100_000
 _GROWTH = 10
 _TINY_TOPIC, _SMALL_TOPIC = 20, 500
 _SMALL_TOPICS_EPISODES = 2.5  # Times the usual run's, which makes 1,000 topics.
@@ -50,8 +51,10 @@ class Bench:
     def against_baselines(self, scope: Scope) -> Iterator[Measurement]:
         """Compare throughput. Unless it is brief, also measure latency and other kinds of fleet."""
         share, episodes = 1 if scope == "full" else _SHORTENED_SHARE, self._episodes
-        # The first half is the usual run, and the next is for a worker that knows the topics.
-        usual = self._workload("usual", episodes=episodes * (1 if scope == "brief" else 3))
+        # After the usual run come as many again for a worker that knows the topics, then a load.
+        usual = self._workload(
+            "usual", episodes=episodes if scope == "brief" else 2 * episodes + _LOAD_EPISODES
+        )
         real = self._workload("real", episodes=int(share * episodes), topics=4, realistic=True)
         others = [] if scope == "brief" else list(self._other_fleets(share))
         workloads = [usual, *([real] if others else []), *(fleet.workload for fleet in others)]
