@@ -76,6 +76,14 @@ class Process:
         self._family = {member for member in self._family if member.is_running()}
         return list(self._family)
 
+    def usage_so_far(self) -> Usage:
+        """Return what it and its living descendants have used, with their present memory."""
+        cpu, memory = 0.0, 0
+        for member in self.family():
+            with suppress(psutil.Error):
+                cpu, memory = cpu + sum(member.cpu_times()[:4]), memory + _memory_of(member)
+        return Usage(cpu, time.monotonic() - self._started, memory)
+
     def signal_all(self, number: int) -> None:
         for member in self.family():
             with suppress(psutil.NoSuchProcess):

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -13,19 +14,19 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from hardwon.load.fleet import Traffic, probe_episode
 from hardwon.load.processes import DeadlineError, Usage
 from hardwon.load.speed import baselines
-from hardwon.load.speed.latency import p95_idle_and_loaded
+from hardwon.load.speed.latency import Prober, p95_idle_and_loaded
 from hardwon.load.speed.workload import Measurement, Run, Workload
 from hardwon.load.testbed import Installation, Testbed
 from hardwon.schemas.errors import HardwonError
 
 T = TypeVar("T")
 Scope = Literal["brief", "default", "full"]
-"""The default shortens the three slowest runs, so that it ends within ten minutes."""
+"""The default shortens all runs but the usual ones, so that it ends within ten minutes."""
 
 _DUPLICATES = 0.02
 _HOT_SHARE = 0.8
 _PROBES = 30
-_LOAD_EPISODES = 100_000
+_LOAD_EPISODES = 60_000
 _GROWTH = 10
 _TINY_TOPIC, _SMALL_TOPIC = 20, 500
 _SMALL_TOPICS_EPISODES = 2.5  # Times the usual run's, which makes 1,000 topics.
@@ -51,11 +52,10 @@ class Bench:
     def against_baselines(self, scope: Scope) -> Iterator[Measurement]:
         """Compare throughput. Unless it is brief, also measure latency and other kinds of fleet."""
         share, episodes = 1 if scope == "full" else _SHORTENED_SHARE, self._episodes
-        # After the usual run come as many again for a worker that knows the topics, then a load.
-        usual = self._workload(
-            "usual", episodes=episodes if scope == "brief" else 2 * episodes + _LOAD_EPISODES
-        )
-        real = self._workload("real", episodes=int(share * episodes), topics=4, realistic=True)
+        # The usual run is followed by more for a worker that knows the topics, and then by a load.
+        more = 0 if scope == "brief" else (episodes if scope == "full" else episodes // 2)
+        usual = self._workload("usual", episodes=episodes + more + (more and _LOAD_EPISODES))
+        real = self._workload("real", episodes=int(share * episodes), topics=2, realistic=True)
         others = [] if scope == "brief" else list(self._other_fleets(share))
         workloads = [usual, *([real] if others else []), *(fleet.workload for fleet in others)]
         python = self._prepare(workloads, baselines.install_quix)
@@ -81,16 +81,13 @@ class Bench:
             "rules_found", f"share found of {planted} planted rules", found / planted, 0.9
         )
         if others:
-            site.publish(usual.records(episodes, 2 * episodes))
-            later, _ = self._drain("every stage, as many episodes again", site)
-            title = "the same for as many episodes again"
-            yield Measurement("known_topics_vs_peer", title, later.rate / peer.rate, 1)
-            yield from self._latency(site, usual, all_stages)
+            yield from self._running_on(site, usual, more, all_stages, peer)
             yield self._realistic(python, real)
             yield from (self._compare_workload(fleet, all_stages) for fleet in others)
 
     def _other_fleets(self, share: float) -> Iterator["_OtherFleet"]:
-        hot = self._workload("hot", hot=_HOT_SHARE)
+        shortened = {} if share == 1 else {"episodes": self._episodes // 4, "topics": 3}
+        hot = self._workload("hot", hot=_HOT_SHARE, **shortened)
         yield _OtherFleet("hot_topic", "one topic with 80% of the traffic", hot, 0.5)
         for name, size, times, target in [
             ("many_topics", _TINY_TOPIC, 1, 0.5),
@@ -114,24 +111,37 @@ class Bench:
                 f"{runtime}_memory_growth", f"{title}: peak memory", larger, at_most=1.5
             )
 
-    def _latency(
-        self, site: Installation, usual: Workload, all_stages: Run
+    def _running_on(
+        self, site: Installation, usual: Workload, more: int, all_stages: Run, peer: Run
     ) -> Iterator[Measurement]:
-        rate, load = (
-            all_stages.episodes / all_stages.usage.seconds / 2,
-            usual.records(2 * self._episodes),
-        )
-        _logger.info("latency, idle and at %s episodes a second", f"{rate:,.0f}")
-        title = "p95 from a trigger to a recallable memory"
+        """Measure a worker with its usual timers, once it has started and knows the topics."""
+        known = Measurement("known_topics_vs_peer", "the same, once the topics are known", None, 1)
+        title, end = "p95 from a trigger to a recallable memory", self._episodes + more
+        latency = Measurement("latency_vs_idle", f"{title}, loaded against idle", None, at_most=3)
+        rate = all_stages.episodes / all_stages.usage.seconds / 2
         try:
-            idle, loaded = p95_idle_and_loaded(site, load, rate, _PROBES, self._deadline)
+            with (
+                site.start("worker", "worker") as worker,
+                closing(Prober(site, worker, self._deadline)) as prober,
+            ):
+                _logger.info("hardwon: every stage, once the topics are known")
+                prober.prepare(["started"])
+                before = worker.usage_so_far()
+                site.publish(usual.records(self._episodes, end))
+                prober.catch_up()
+                run = Run("hardwon: every stage, topics known", more, worker.usage_so_far())
+                self.runs.append(run := run.less(before))
+                known = known._replace(value=run.rate / peer.rate)
+                _logger.info("latency, idle and at %s episodes a second", f"{rate:,.0f}")
+                idle, loaded = p95_idle_and_loaded(site, prober, usual.records(end), rate, _PROBES)
         except DeadlineError as error:
             _logger.warning("%s", error)
-            yield Measurement("latency_vs_idle", f"{title}, loaded against idle", None, at_most=3)
+            yield from (known, latency)
             return
+        yield known
         yield Measurement("latency_idle", f"{title}, idle, in seconds", idle)
         yield Measurement("latency_loaded", f"the same at {rate:,.0f} episodes a second", loaded)
-        yield Measurement("latency_vs_idle", "the one against the other", loaded / idle, at_most=3)
+        yield latency._replace(value=loaded / idle)
 
     def _realistic(self, python: Path, workload: Workload) -> Measurement:
         title, episodes = "episodes shaped like real runs", workload.traffic.episodes

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import takewhile
 from threading import Event
 
@@ -21,27 +21,21 @@ from hardwon.schemas.errors import HardwonError
 from hardwon.schemas.memory import Evidence
 from hardwon.streams.triggers import next_trigger
 
-_EPISODES = next_trigger(30)
+_EPISODES = next_trigger(20)  # Later, the rule would have settled, and a job might be skipped.
 _POLL_SECONDS = 0.02
 _SETTLING_SECONDS = 3
 
 
 def p95_idle_and_loaded(
-    site: Installation, load: Iterable[Record], rate: float, probes: int, deadline: float
+    site: Installation, prober: "Prober", load: Iterable[Record], rate: float, probes: int
 ) -> tuple[float, float]:
     """Each probe is a topic of its own, kept one episode short of a trigger until it is fired."""
     idle, loaded = ([f"{name}-{n}" for n in range(probes)] for name in ("idle", "loaded"))
-    with (
-        site.start("worker", "worker") as worker,
-        closing(Prober(site, worker, deadline)) as prober,
-    ):
-        prober.prepare([*idle, *loaded])
-        when_idle = [prober.fire(topic) for topic in idle]
-        with background_load(site, load, rate):
-            time.sleep(_SETTLING_SECONDS)
-            when_loaded = [prober.fire(topic) for topic in loaded]
-        worker.terminate()
-        worker.finish(deadline)
+    prober.prepare([*idle, *loaded])
+    when_idle = [prober.fire(topic) for topic in idle]
+    with background_load(site, load, rate):
+        time.sleep(_SETTLING_SECONDS)
+        when_loaded = [prober.fire(topic) for topic in loaded]
     _require_recallable(site, [*idle, *loaded])
     return float(np.quantile(when_idle, 0.95)), float(np.quantile(when_loaded, 0.95))
 
@@ -65,6 +59,10 @@ class Prober:
 
     def prepare(self, topics: list[str]) -> None:
         self._site.publish(probe_episode(t, n) for t in topics for n in range(_EPISODES - 1))
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Block until every role has dealt with all that has been published."""
         stages = ["intake", "window", "consolidate", "sink"]
         inputs = self._topics.episodes, self._topics.batches, self._topics.jobs, self._topics.ledger
         for role, topic in zip(stages, inputs, strict=True):

@@ -60,7 +60,7 @@ class Run(NamedTuple):
         return self.episodes / self.usage.cpu_seconds
 
     def less(self, start_up: Usage) -> "Run":
-        """The same run, without what a run on no records takes."""
+        """The same run, without what it took to start."""
         cpu, seconds, peak = self.usage
         left = Usage(
             max(cpu - start_up.cpu_seconds, 0.1), max(seconds - start_up.seconds, 0.1), peak
