@@ -135,8 +135,11 @@ class Faults:
         self._timers.append((time.monotonic() + _POLL_SECONDS, again))
 
     def _block_qdrant(self) -> str | None:
-        lock = FileLock(self._site.settings.home / "qdrant.lock")
-        with suppress(TimeoutError):
+        lock, waiter = (
+            FileLock(self._site.settings.home / f"qdrant.{n}") for n in ("lock", "wanted")
+        )
+        # The sink keeps the folder until another process asks for it.
+        with suppress(TimeoutError), waiter.acquire(timeout=1):
             lock.acquire(timeout=1)
             self._timers.append((time.monotonic() + _OUTAGE_SECONDS, lock.release))
             return f"Qdrant cannot be opened for {_OUTAGE_SECONDS} s"
