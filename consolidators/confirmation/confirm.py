@@ -88,7 +88,7 @@ class Confirmation:
                 self.tracking.hypotheses.remove(tracked)
 
     def fill(self, tracking: Tracking, featuriser: Featuriser, group: GroupState) -> None:
-        """Goes on with a new tracking, and adds its features for the latest of the job's rows."""
+        """Replaces the tracking, and featurises the job's latest rows for its hypotheses."""
         runs, self.tracking = featuriser.runs, tracking
         is_open = runs.row_numbers >= self._job.features.fill_from
         stored = [f["number"].to_numpy() for frames in self._frames.values() for f in frames]
@@ -111,7 +111,7 @@ class Confirmation:
         self._sum(blocks)
 
     def restate(self, live: Sequence[MemoryState]) -> None:
-        """Puts the running evidence in each rule's memory, in place, where it is the fuller."""
+        """Replaces a rule's evidence in place, once its running sums count as many episodes."""
         states = {state.memory.id: state for state in live}
         for id, running in self.of_lessons(live):
             state, tracked = states[id], running.tracked

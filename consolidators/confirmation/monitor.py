@@ -36,9 +36,9 @@ _KEPT_RUNS = _LIMITS.recent_runs + _SCANNED_RUNS
 
 class Observation(NamedTuple):
     alarm: int | None
-    """If there was an alarm, how many of the records it took. The rest were not observed."""
+    """The number of records read up to the alarm, if any. The rest were not observed."""
     counts: dict[Count, float]
-    """What it has to add to the metrics."""
+    """The amount to add to each metric."""
 
 
 class _Readings(NamedTuple):

@@ -18,7 +18,7 @@ _logger = logging.getLogger(__name__)
 class Arrival(NamedTuple):
     features: Columns | None = None
     alarm: int | None = None
-    """If the rows raise an alarm, how many of them it took. The rest have no features yet."""
+    """The number of rows read up to the alarm, if any. The rest have no features yet."""
 
 
 def featurise(streams: StreamStore, key: StreamKey, rows: Sequence[Row]) -> Arrival:
