@@ -44,7 +44,8 @@ def chaos(
     as_json: Json = False,
 ) -> None:
     """Inject faults into a temporary cluster, and count lost or duplicated episodes."""
-    from hardwon.load.chaos.run import Options, run_chaos
+    from hardwon.load.chaos.launch import run_chaos
+    from hardwon.load.chaos.run import Options
 
     set_up()
     kinds = [str(kind) for kind in only or []]

@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from hardwon.load.chaos.run import run_in_namespaces
+from hardwon.load.chaos.run import run_faults
+from hardwon.load.testbed import Testbed
 from hardwon.ops.cli.terminal import set_up
 from hardwon.schemas.errors import HardwonError
 
@@ -17,7 +18,8 @@ if __name__ == "__main__":
     mailbox = Path(sys.argv[1])
     with suppress(KeyboardInterrupt):
         try:
-            report = run_in_namespaces(mailbox.parent, pickle.loads(mailbox.read_bytes()))
+            options = pickle.loads(mailbox.read_bytes())
+            report = run_faults(Testbed(mailbox.parent), options, left_out=[])
             mailbox.write_bytes(pickle.dumps(report))
         except HardwonError as error:
             mailbox.write_bytes(pickle.dumps(str(error)))

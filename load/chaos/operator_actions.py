@@ -36,7 +36,7 @@ class Operator:
         """The one decision about each memory that it has reviewed."""
 
     def erase_customers(self) -> None:
-        """Erase each customer while in flight or soon after, and then send the episode again."""
+        """Erase each customer while in flight or soon after, and then send the text again."""
         rng, settings = Random(self._seed), self._deployment.site.settings
         selectors: cycle[Erasable] = cycle(["episode", "agent", "subject"])
         for number in count():
@@ -48,6 +48,7 @@ class Operator:
             self._until_done(forget, settings, erasure, False)
             self.erased.append(customer)
             self._traffic.send_customer(customer)
+            self._traffic.send_late_outcome(customer)
             if self.stop.wait(_SECONDS_BETWEEN_ERASURES):
                 return
 

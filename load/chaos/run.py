@@ -1,10 +1,6 @@
 """One fault run: publish, inject faults, let the workers catch up, and check the result."""
 
 import logging
-import pickle
-import shutil
-import subprocess
-import sys
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -19,13 +15,13 @@ from hardwon.load.chaos.checker import Discrepancy, Expected, check
 from hardwon.load.chaos.deployment import Deployment
 from hardwon.load.chaos.faults.injector import Injector, plan
 from hardwon.load.chaos.flow import Flow
-from hardwon.load.chaos.kinds import CLUSTER_FAULTS, CLUSTER_SIZE, LINK_FAULTS, PROCESS_FAULTS
+from hardwon.load.chaos.kinds import CLUSTER_FAULTS, LINK_FAULTS, PROCESS_FAULTS
 from hardwon.load.chaos.operator_actions import Operator
 from hardwon.load.chaos.traffic import Traffic
 from hardwon.load.chaos.workers import REPLICAS
-from hardwon.load.testbed import Testbed, open_testbed
+from hardwon.load.testbed import Testbed
 from hardwon.ops.store import open_projection
-from hardwon.schemas.errors import HardwonError, UnavailableError, UsageError
+from hardwon.schemas.errors import UnavailableError
 from hardwon.streams.kafka.roles.drain import drain
 
 _MAX_THREADS = 32
@@ -68,50 +64,8 @@ class Report:
         return {"median": round(median(times), 1), "worst": round(max(times), 1)} if times else {}
 
 
-def run_chaos(options: Options) -> Report:
-    left_out, reason = _left_out(options.brokers)
-    if impossible := [kind for kind in options.only if kind in left_out]:
-        raise UsageError(f"the fault {impossible[0]} {reason}")
-    if options.brokers >= CLUSTER_SIZE and left_out:
-        _logger.warning("leaving out %s: each %s", ", ".join(left_out), reason)
-    with open_testbed() as testbed:
-        try:
-            return _run(testbed, options, left_out) if left_out else _run_isolated(testbed, options)
-        finally:
-            if options.logs:
-                _copy_logs(testbed.folder, options.logs)
-
-
-def _left_out(brokers: int) -> tuple[list[str], str]:
-    if brokers < CLUSTER_SIZE:
-        return [*CLUSTER_FAULTS, *LINK_FAULTS], f"needs --brokers {CLUSTER_SIZE}"
-    if cause := network.why_unavailable():
-        return [*LINK_FAULTS], f"needs network namespaces, which cannot be made here: {cause}"
-    return [], ""
-
-
-def _run_isolated(testbed: Testbed, options: Options) -> Report:
-    """Run in a child process, since a process with threads cannot enter new namespaces."""
-    (mailbox := testbed.folder / "run.pickle").write_bytes(pickle.dumps(options))
-    module = "hardwon.load.chaos.isolated"
-    with subprocess.Popen([*network.ISOLATE, sys.executable, "-P", "-m", module, mailbox]) as child:
-        try:
-            child.wait()
-        finally:
-            child.terminate()
-            child.wait()
-    result = pickle.loads(mailbox.read_bytes())
-    if not isinstance(result, Report):
-        raise HardwonError(result if isinstance(result, str) else "the fault run was cut short")
-    return result
-
-
-def run_in_namespaces(folder: Path, options: Options) -> Report:
-    """Call this only in a process that `network.ISOLATE` has started."""
-    return _run(Testbed(folder), options, left_out=[])
-
-
-def _run(testbed: Testbed, options: Options, left_out: list[str]) -> Report:
+def run_faults(testbed: Testbed, options: Options, left_out: list[str]) -> Report:
+    """Leave out no kind only in a process that `network.ISOLATE` has started."""
     _logger.info("starting Kafka, two Ray nodes and %d workers", sum(REPLICAS.values()))
     kinds = [k for k in PROCESS_FAULTS + CLUSTER_FAULTS + LINK_FAULTS if k not in left_out]
     with ExitStack() as resources:
@@ -173,9 +127,3 @@ def _catch_up(deployment: Deployment, options: Options) -> None:
             else:
                 drain(site.cluster, REPLICAS, open_projection(site.settings), stop)
             return
-
-
-def _copy_logs(folder: Path, target: Path) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    for log in (*folder.glob("*.log"), *folder.glob("kafka-*/kafka.*"), *folder.glob("ray/*.log")):
-        shutil.copy2(log, target / "-".join(log.relative_to(folder).parts))

@@ -100,8 +100,19 @@ class Traffic:
             "task": f"Call {name} on {secret}",
             "facts": [{"subject": name, "attribute": "phone", "value": secret}],
         }
-        self._requests.put(_Record(episode, (done := Event()).set))
-        self._deployment.wait_until(done.is_set, "Kafka to acknowledge a customer's episode")
+        self._send_and_wait(episode)
+
+    def send_late_outcome(self, customer: Customer) -> None:
+        """Like `send_customer`. The record is no duplicate, so only a tombstone can drop it."""
+        name, secret, topic = customer
+        outcome = {"success": False, "note": f"Nobody answered on {secret}"}
+        self._send_and_wait(
+            {"type": "outcome", "episode": name, "topic": topic, "outcome": outcome}
+        )
+
+    def _send_and_wait(self, content: _Json) -> None:
+        self._requests.put(_Record(content, (done := Event()).set))
+        self._deployment.wait_until(done.is_set, "Kafka to acknowledge a customer's record")
 
     def _send_the_due(self, now: float) -> None:
         if self._deployment.aborted.is_set():
