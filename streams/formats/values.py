@@ -112,8 +112,9 @@ def _unpack_repr(text: str) -> Any:
         return text
     if _ODD_ESCAPE.search(text.replace("\\\\", "")):
         return text
+    source = text.replace("\xa0", " ")  # `repr` escapes its own, so these came with a web page.
     try:
-        return from_json(to_json(ast.literal_eval(text.strip())))
+        return from_json(to_json(ast.literal_eval(source.strip())))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError):
         return text
 

@@ -226,6 +226,12 @@ def test_a_dataframe_of_chats(tmp_path):
     assert calls(episode) == [{"action": "ship", "result": "sent"}]
 
 
+def test_a_repr_that_was_copied_with_no_break_spaces(tmp_path):
+    pasted = repr([said("Ship 3\xa0kg of tea", "user"), DONE]).replace(" ", "\xa0")
+    (episode,) = episodes_in(saved(tmp_path, as_csv([{"id": 1, "messages": pasted}])))
+    assert episode["task"] == "Ship 3\xa0kg of tea"
+
+
 @pytest.mark.parametrize(
     "replayed",
     [
