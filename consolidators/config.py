@@ -393,7 +393,7 @@ class Pooling:
     """A topic sends so many episodes, and then ever fewer, so that none crowds out the rest."""
     max_rows: int = 4_000
     """Enough for twenty small topics, and few enough for a quick job."""
-    max_once_cited: int = 5_000
+    max_former_citations: int = 5_000
     """Ids that topics share, such as `run-1`, are few. An id that is unique never comes back."""
 
 

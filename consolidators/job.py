@@ -21,11 +21,12 @@ from hardwon.consolidators.investigation.planner import has_work_left, next_requ
 from hardwon.consolidators.investigation.registration import Registrar
 from hardwon.consolidators.memories.metric_directions import misdirected
 from hardwon.consolidators.memories.personal_values import withdraw_personal_rules
-from hardwon.consolidators.memories.provenance import cited_by, keep_experiences, no_longer_cited
+from hardwon.consolidators.memories.provenance import cited_by, keep_experiences
 from hardwon.consolidators.memories.reconcile import Drafts, reconcile
 from hardwon.consolidators.memories.review_decisions import apply_reviews
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.consolidators.miners.base import MINERS, MinerInput
+from hardwon.consolidators.pooling.citations import drop_taken_ids, note_cited_topics
 from hardwon.consolidators.pooling.sample import pooled_episodes, rows_for_pool
 from hardwon.consolidators.reflection.extraction_requests import extraction_requests
 from hardwon.consolidators.reflection.replies import ReplyProcessor
@@ -57,6 +58,7 @@ def consolidate(job: Job) -> JobResult:
     numbered = read_episodes(zip(job.numbers, job.rows, strict=True), job.policy.directions)
     if job.key.is_a_pool:
         numbered = pooled_episodes(numbered)
+        drop_taken_ids(job.key, numbered, before.cited_topics)
     latest_event = max((e.effective_time or job.now for _, e in numbered), default=job.now)
     applied = {"inbox": [], "proposed": [], "words": {}, "rejudged": False}
     result = JobResult(
@@ -86,7 +88,7 @@ def consolidate(job: Job) -> JobResult:
             result.knowledge.groups.append(group.model_copy(update={"visuals": []}))
         result.entries += versions.entries
     if job.key.is_a_pool:
-        result.knowledge.once_cited = no_longer_cited(job.key, before, result.knowledge.cited)
+        note_cited_topics(job.key, numbered, result.knowledge)
     return result
 
 
@@ -167,8 +169,9 @@ def _cite(
     by_lessons = stated | cited_by([state.memory for state in group.live if state.is_a_lesson])
     wanted = stated | cited_by([state.memory for state in group.live])
     examples = ((wanted - written.keys()) | were_examples) - by_lessons
-    promoted, once_cited = were_examples - examples, job.knowledge.once_cited
-    cited = keep_experiences(episodes, wanted, written, versions, examples, promoted, once_cited)
+    cited = keep_experiences(
+        episodes, wanted, written, versions, examples, were_examples - examples
+    )
     learned.cited |= cited
     learned.examples_only += sorted(examples & cited.keys())
 

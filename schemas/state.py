@@ -137,11 +137,8 @@ class LearnedState(BaseModel):
     cited: Cited = {}
     examples_only: list[str] = []
     """Those of them that no lesson has cited."""
-    once_cited: dict[str, int] = {}
-    """A pool's last version of each Experience whose episode has left it, by the Experience's id.
-
-    Another topic may send an episode with the same id, which must not start at version 1 again.
-    """
+    cited_topics: dict[str, str | None] = {}
+    """In a pool, the topic of each Experience's episode, or None once that has left the pool."""
     words: dict[str, ReviewDecision] = {}
     inbox: list[LlmReply] = []
     proposed: list[HypothesisMessage] = []

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from hardwon.consolidators.config import CONFIG
 from hardwon.consolidators.memories.statements import state_experience
 from hardwon.consolidators.memories.versions import Versions
 from hardwon.schemas.facts import Source
@@ -19,12 +18,11 @@ from hardwon.schemas.memory import (
 )
 from hardwon.schemas.messages import StreamKey
 from hardwon.schemas.normalized import NormalizedEpisode, Writer, in_full
-from hardwon.schemas.state import EXPIRED, Cited, LearnedState
+from hardwon.schemas.state import EXPIRED, Cited
 
 _MAX_TEAMS = 50
 _MAX_WRITERS = 50
 _CORRECTED = "outcome_corrected", "its outcome has changed"
-_CITED_AGAIN = "cited_again", "an episode with its id is cited again"
 _PROMOTED = "promoted", "a lesson now cites it"
 
 
@@ -105,7 +103,6 @@ def keep_experiences(
     versions: Versions,
     examples_only: Collection[str] = (),
     promoted: Collection[str] = (),
-    once_cited: Mapping[str, int] | None = None,
 ) -> Cited:
     """Write each newly cited episode, and a new version of any whose outcome was corrected.
 
@@ -115,12 +112,11 @@ def keep_experiences(
     for episode in episodes:
         if episode.id is None or (episode.id not in wanted and episode.id not in written):
             continue
-        id, is_new = experience_id(versions.key.id, episode.id), episode.id not in written
-        version, success = written.get(episode.id) or ((once_cited or {}).get(id, 0), None)
+        version, success = written.get(episode.id, (0, None))
         is_corrected = success != episode.success
-        if (is_new or is_corrected or episode.id in promoted) and version != EXPIRED:
+        if not version or ((is_corrected or episode.id in promoted) and version != EXPIRED):
             draft = versions.draft(
-                id=id,
+                id=experience_id(versions.key.id, episode.id),
                 kind="experience",
                 statement=state_experience(episode),
                 rule=None,
@@ -130,18 +126,10 @@ def keep_experiences(
                 episode=in_full(episode),
                 example_only=episode.id in examples_only or None,
             )
-            why = _CITED_AGAIN if is_new else _CORRECTED if is_corrected else _PROMOTED
+            why = _CORRECTED if is_corrected else _PROMOTED
             version = versions.write(draft, version, *why).version
         cited[episode.id] = version, episode.success
     return cited
-
-
-def no_longer_cited(key: StreamKey, before: LearnedState, cited: Cited) -> dict[str, int]:
-    """Return a pool's `LearnedState.once_cited`, given the episodes that are cited now."""
-    last = {experience_id(key.id, id): version for id, (version, _) in before.cited.items()}
-    current = {experience_id(key.id, id) for id in cited}
-    gone = [pair for pair in (before.once_cited | last).items() if pair[0] not in current]
-    return dict(gone[-CONFIG.pooling.max_once_cited :])
 
 
 def first_experiences(

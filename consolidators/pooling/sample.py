@@ -40,13 +40,7 @@ def pooled_episodes(numbered: Sequence[Numbered]) -> list[Numbered]:
     """
     last = {(episode.topic, episode.id): episode for _, episode in numbered}
     timed = [(int(t.timestamp() * 1_000), e) for e in last.values() if (t := e.effective_time)]
-    timed = timed[-_LIMITS.max_rows :]
-    ids = set()
-    for _, episode in timed:
-        # Two topics may use one id, and a citation must mean one episode.
-        episode.id = None if episode.id in ids else episode.id
-        ids.add(episode.id)
-    return sorted(timed, key=lambda pair: pair[0])
+    return sorted(timed[-_LIMITS.max_rows :], key=lambda pair: pair[0])
 
 
 def _is_sampled(number: int) -> bool:

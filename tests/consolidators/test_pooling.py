@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from hardwon.consolidators.pooling import sample
 from hardwon.schemas.erasure import AudienceChange, Erasure, RetentionSweep
 from hardwon.schemas.messages import StreamKey
@@ -112,12 +114,18 @@ def test_episodes_that_turn_out_to_be_private_leave_the_shared_pool():
     assert warning["evidence"]["with"]["episodes"] == sum(map(repeats_its_query, episodes[12:]))
 
 
-def test_an_id_that_leaves_the_pool_and_comes_back_gets_a_new_version(monkeypatch):
-    """Qdrant keeps the first of two entries with one version, and the ledger keeps the second."""
+@pytest.mark.parametrize("has_a_gap", [True, False])
+def test_a_cited_id_never_passes_to_another_topics_episode(monkeypatch, has_a_gap):
+    """An earlier version of the lesson would then seem to cite an episode that it never saw."""
     monkeypatch.setattr(sample, "_LIMITS", replace(sample._LIMITS, max_rows=12 * len(TOPICS)))
     lab = Lab().study(small_topics())
     first = [entry for entry in lab.entries if entry.record.kind == "experience"]
-    lab.study(small_topics([f"other-{n}" for n in range(8)], first=100))
-    lab.study(small_topics([f"later-{n}" for n in range(8)]))
-    assert all(entry in lab.entries for entry in first)
-    assert any("cited_again" in lab.reasons({"id": entry.memory_id}) for entry in first)
+    if has_a_gap:
+        lab.study(small_topics([f"other-{n}" for n in range(8)], first=100))
+    later = [f"later-{n}" for n in range(8)]
+    lab.study(small_topics(later))
+    ids = {entry.memory_id for entry in first}
+    assert ids
+    assert [entry for entry in lab.entries if entry.memory_id in ids] == first
+    (warning,) = lab.memories(kind="warning")
+    assert warning["topics"] == later
