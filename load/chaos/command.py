@@ -34,8 +34,8 @@ def chaos(
         list[Kind] | None, typer.Option(help="Inject only this kind of fault. Repeatable.")
     ] = None,
     without: Annotated[
-        Safeguard | None,
-        typer.Option(help="Disable this safeguard, to see the checker catch the errors."),
+        list[Safeguard] | None,
+        typer.Option(help="Disable this safeguard, to see the checker catch it. Repeatable."),
     ] = None,
     at_once: Annotated[int, typer.Option(min=1, max=10, help="How many faults may overlap.")] = 8,
     logs: Annotated[
@@ -48,8 +48,8 @@ def chaos(
     from hardwon.load.chaos.run import Options
 
     set_up()
-    kinds = [str(kind) for kind in only or []]
-    report = run_chaos(Options(faults, brokers, seed, rate, kinds, without, at_once, logs))
+    kinds, disabled = [*map(str, only or [])], [*map(str, without or [])]
+    report = run_chaos(Options(faults, brokers, seed, rate, kinds, disabled, at_once, logs))
     for kind, amount, what in report.discrepancies[:_MAX_DISCREPANCIES_SHOWN]:
         print_log("error", f"{kind.replace('_', ' ')}: {amount:,} {what}")
     (_print_json if as_json or context.obj.as_json else _print_text)(report)

@@ -43,7 +43,7 @@ class Deployment:
         resources: ExitStack,
         network: Network | None,
         brokers: int,
-        without: str | None,
+        without: list[str],
     ) -> None:
         """Start everything, and block until the workers share the partitions."""
         self.network, self.aborted, folder = network, Event(), testbed.folder

@@ -1,6 +1,6 @@
-"""Runs the command line with jobs that can be poisoned, and optionally without one safeguard.
+"""Runs the command line with jobs that can be poisoned, and optionally without some safeguards.
 
-Arguments: the poison's folder, the safeguard to disable or `none`, and then those of `hardwon`.
+Arguments: the poison's folder, the safeguards to disable joined by commas, and those of `hardwon`.
 """
 
 import sys
@@ -49,7 +49,8 @@ def _with_one_acknowledgement(config: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    folder, patches = Path(sys.argv.pop(1)), _patches_without(sys.argv.pop(1))
+    folder, disabled = Path(sys.argv.pop(1)), sys.argv.pop(1).split(",")
+    patches = [one for safeguard in disabled for one in _patches_without(safeguard)]
     # Idle consumers would otherwise ask three brokers so often that two cores do little else.
     patches.append(patch(f"{_STREAMS}.kafka.client_config.FETCH_WAIT_MS", 500))
     if "consolidate" in sys.argv:

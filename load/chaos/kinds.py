@@ -1,9 +1,8 @@
 """The names of the faults, and of the safeguards that a run can do without."""
 
 from enum import StrEnum
-from typing import Literal
 
-Safeguard = Literal["dedup", "restore", "fencing", "acks", "tombstones", "refill"]
+Safeguard = StrEnum("Safeguard", ["dedup", "restore", "fencing", "acks", "tombstones", "refill"])
 
 PROCESS_FAULTS = (
     *("kill-intake", "kill-window", "kill-consolidate", "kill-sink"),

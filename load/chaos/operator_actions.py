@@ -48,8 +48,11 @@ class Operator:
             self._until_done(forget, settings, erasure, False)
             self.erased.append(customer)
             self._traffic.send_customer(customer)
+            is_last = self.stop.wait(_SECONDS_BETWEEN_ERASURES)
+            # The copy above may overtake the erasure, which then removes it with the original.
+            self._traffic.send_customer(customer)
             self._traffic.send_late_outcome(customer)
-            if self.stop.wait(_SECONDS_BETWEEN_ERASURES):
+            if is_last:
                 return
 
     def review_lessons(self) -> None:

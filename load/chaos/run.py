@@ -36,7 +36,7 @@ class Options:
     seed: int
     rate: int
     only: list[str]
-    without: str | None
+    without: list[str]
     at_once: int
     logs: Path | None
 
@@ -122,7 +122,7 @@ def _catch_up(deployment: Deployment, options: Options) -> None:
     while not stop.wait(0.2):
         with suppress(UnavailableError, KafkaException):
             # Without that safeguard, the sink commits no offsets in a collection's own group.
-            if options.without == "refill":
+            if "refill" in options.without:
                 drain(site.cluster, REPLICAS, None, stop)
             else:
                 drain(site.cluster, REPLICAS, open_projection(site.settings), stop)

@@ -103,7 +103,7 @@ class Traffic:
         self._send_and_wait(episode)
 
     def send_late_outcome(self, customer: Customer) -> None:
-        """Like `send_customer`. The record is no duplicate, so only a tombstone can drop it."""
+        """Like `send_customer`, but the record is a new one that repeats the erased text."""
         name, secret, topic = customer
         outcome = {"success": False, "note": f"Nobody answered on {secret}"}
         self._send_and_wait(

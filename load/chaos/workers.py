@@ -51,7 +51,7 @@ class WorkerPool:
         add_host: Callable[[], Host],
         environment: Mapping[str, str],
         poison: Poison,
-        without: str | None,
+        without: list[str],
     ) -> None:
         self._site, self._environment, self._without = site, environment, without
         self.poison, self._lock, home = poison, RLock(), site.settings.home
@@ -114,7 +114,7 @@ class WorkerPool:
     def _start(self, worker: Worker) -> Process:
         return self._site.start(
             f"{worker.name}.{len(worker.processes)}",
-            *(self.poison.folder, self._without or "none", "worker", "--role", worker.role),
+            *(self.poison.folder, ",".join(self._without), "worker", "--role", worker.role),
             module="hardwon.load.chaos.faulty_worker",
             more={**self._environment, "HARDWON_HOME": str(worker.home)},
             prefix=worker.host.prefix,

@@ -50,7 +50,6 @@ def test_one_fault_of_each_kind_on_three_brokers(hardwon):
         ("dedup", "--faults 2 --only kill-window", "double_counted"),
         ("restore", "--faults 2 --only kill-consolidate", "lost"),
         ("refill", "--faults 1 --only wipe-caches", "lost"),
-        ("tombstones", "--faults 1 --only kill-window", "erased_back"),
         ("acks", "--brokers 3 --faults 2 --only cut-broker", "lost"),
         ("fencing", "--brokers 3 --faults 3 --only cut-off-worker", "double_counted"),
     ],
@@ -60,3 +59,11 @@ def test_the_checker_fails_without_each_safeguard(hardwon, safeguard, options, n
         require_namespaces()
     arguments = *options.split(), "--without", safeguard, "--json"
     assert hardwon("load", "chaos", *arguments, status=1).summary[noticed] > 0
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_only_tombstones_keep_erased_text_out_once_duplicates_are_let_in(hardwon):
+    run = "load", "chaos", "--faults", "1", "--only", "kill-window", "--json", "--without", "dedup"
+    assert hardwon(*run, status=1).summary["erased_back"] == 0
+    assert hardwon(*run, "--without", "tombstones", status=1).summary["erased_back"] > 0
