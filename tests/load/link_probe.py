@@ -53,6 +53,8 @@ if __name__ == "__main__":
                 f"{state}:", "passes" if arrived(one, two, BURST) == BURST else "drops", "a burst"
             )
 
+        # The kernel brings a new link up in the background, and drops what is sent meanwhile.
+        assert any(arrived(socket_on(here), socket_on(there)) for _ in range(50))
         report("whole")
         with network.dropping([(here, there)]):
             with network.dropping([(here, there)]):
