@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from hardwon.load.fleet import Traffic, probe_episode
 from hardwon.load.processes import DeadlineError, Usage
 from hardwon.load.speed import baselines
-from hardwon.load.speed.latency import Prober, p95_idle_and_loaded
+from hardwon.load.speed.latency import NO_IDLE_TIMER, Prober, p95_idle_and_loaded
 from hardwon.load.speed.workload import Measurement, Run, Workload
 from hardwon.load.testbed import Installation, Testbed
 from hardwon.schemas.errors import HardwonError
@@ -114,14 +114,14 @@ class Bench:
     def _running_on(
         self, site: Installation, usual: Workload, more: int, all_stages: Run, peer: Run
     ) -> Iterator[Measurement]:
-        """Measure a worker with its usual timers, once it has started and knows the topics."""
+        """Measure a running worker, once it has started and knows the topics."""
         known = Measurement("known_topics_vs_peer", "the same, once the topics are known", None, 1)
         title, end = "p95 from a trigger to a recallable memory", self._episodes + more
         latency = Measurement("latency_vs_idle", f"{title}, loaded against idle", None, at_most=3)
         rate = all_stages.episodes / all_stages.usage.seconds / 2
         try:
             with (
-                site.start("worker", "worker") as worker,
+                site.start("worker", "worker", more=NO_IDLE_TIMER) as worker,
                 closing(Prober(site, worker, self._deadline)) as prober,
             ):
                 _logger.info("hardwon: every stage, once the topics are known")

@@ -25,6 +25,9 @@ _EPISODES = next_trigger(20)  # Later, the rule would have settled, and a job mi
 _POLL_SECONDS = 0.02
 _SETTLING_SECONDS = 3
 
+NO_IDLE_TIMER = {"HARDWON_IDLE_SECONDS": "0"}
+"""For the probed worker. A timer's job on a waiting probe would make its next job be skipped."""
+
 
 def p95_idle_and_loaded(
     site: Installation, prober: "Prober", load: Iterable[Record], rate: float, probes: int

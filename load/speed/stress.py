@@ -12,7 +12,7 @@ from msgspec import json
 
 from hardwon.load.chaos.poison import Effect, Poison
 from hardwon.load.fleet import Record, probe_episode
-from hardwon.load.speed.latency import Prober, background_load
+from hardwon.load.speed.latency import NO_IDLE_TIMER, Prober, background_load
 from hardwon.load.speed.workload import Measurement
 from hardwon.load.testbed import Installation, Testbed
 from hardwon.ops.quarantine import quarantined
@@ -36,9 +36,10 @@ def with_poisoned_stream(testbed: Testbed) -> Iterator[Measurement]:
     poison, deadline = Poison(testbed.folder / "poison"), time.monotonic() + _TIMEOUT_SECONDS
     effects: list[Effect | None] = [None, *get_args(Effect)]
     topics = {effect: [f"{effect}-{n}" for n in range(_PROBES)] for effect in effects}
-    arguments, seconds = (poison.folder, "none", "worker"), {}
+    module, arguments = "hardwon.load.chaos.faulty_worker", (poison.folder, "none", "worker")
+    seconds = {}
     with (
-        site.start("worker", *arguments, module="hardwon.load.chaos.faulty_worker") as worker,
+        site.start("worker", *arguments, module=module, more=NO_IDLE_TIMER) as worker,
         closing(Prober(site, worker, deadline)) as prober,
     ):
         prober.prepare([topic for names in topics.values() for topic in names])
