@@ -48,17 +48,25 @@ def _with_one_acknowledgement(config: dict[str, Any]) -> dict[str, Any]:
     return config | ({} if "transactional.id" in config else leader_only)
 
 
-if __name__ == "__main__":
-    folder, disabled = Path(sys.argv.pop(1)), sys.argv.pop(1).split(",")
+def patches_for(
+    folder: Path, disabled: list[str], arguments: list[str]
+) -> list[AbstractContextManager[object]]:
+    """A fault run gives each worker one role. `load stress` times one worker that has them all."""
     patches = [one for safeguard in disabled for one in _patches_without(safeguard)]
-    # Idle consumers would otherwise ask three brokers so often that two cores do little else.
-    patches.append(patch(f"{_STREAMS}.kafka.client_config.FETCH_WAIT_MS", 500))
-    if "consolidate" in sys.argv:
+    if has_one_role := "--role" in arguments:
+        # Idle consumers would otherwise ask three brokers so often that two cores do little else.
+        patches.append(patch(f"{_STREAMS}.kafka.client_config.FETCH_WAIT_MS", 500))
+    if "consolidate" in arguments or not has_one_role:
         from hardwon.load.chaos.poison import Poison
 
         jobs = "hardwon.consolidators.ray.driver.consolidate_each"
         patches.append(patch(jobs, Poison(folder).consolidate_each))
+    return patches
+
+
+if __name__ == "__main__":
+    folder, disabled = Path(sys.argv.pop(1)), sys.argv.pop(1).split(",")
     with ExitStack() as stack:
-        for one in patches:
+        for one in patches_for(folder, disabled, sys.argv):
             stack.enter_context(one)
         cli.run()

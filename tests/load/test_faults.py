@@ -2,20 +2,32 @@
 
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from hardwon.consolidators.ray import driver
 from hardwon.load.chaos import network
 from hardwon.load.chaos.faults.injector import FAULTS, plan
+from hardwon.load.chaos.faulty_worker import patches_for
 from hardwon.load.chaos.flow import Arrival, seconds_until_flow
 from hardwon.load.chaos.kinds import Kind
+from hardwon.load.chaos.poison import Poison
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_every_kind_has_a_fault():
     assert FAULTS.keys() == set(Kind)
+
+
+@pytest.mark.parametrize("arguments", [["worker"], ["worker", "--role", "consolidate"]])
+def test_a_worker_that_runs_jobs_can_be_poisoned(arguments, tmp_path):
+    with ExitStack() as stack:
+        for one in patches_for(tmp_path, [], arguments):
+            stack.enter_context(one)
+        assert driver.consolidate_each.__self__ == Poison(tmp_path)
 
 
 def test_a_plan_is_seeded_and_has_every_kind():
