@@ -204,7 +204,8 @@ def test_an_old_worker_that_starts_by_mistake_damages_nothing(
 
         # Alone, each with records of this release waiting for it.
         hardwon("publish", jsonl(notes("billing")))
-        drain("intake", status=1)  # Some records are bad.
+        traffic.send_bad()
+        drain("intake", status=1)
         assert_refuses("worker", "--role", "window")
         drain("window")
         assert_refuses("worker", "--role", "consolidate")

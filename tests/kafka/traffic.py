@@ -36,8 +36,12 @@ class Traffic:
             number, topic = divmod(sent, _TOPICS)
             self._publish(f"topic-{topic}", number)
             if sent % 100 == 0:
-                self.send(b"{cut short", lambda m: self._bad.add(f"{m.partition()}/{m.offset()}"))
+                self.send_bad()
         self.send_held()
+
+    def send_bad(self):
+        self.send(b"{cut short", lambda m: self._bad.add(f"{m.partition()}/{m.offset()}"))
+        self._producer.flush(60)
 
     def send_held(self):
         while not self._held.empty():
