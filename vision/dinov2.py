@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, parser
+from onnx import ModelProto, TensorProto, parser
 from onnx.numpy_helper import from_array
 from PIL import Image
 
@@ -61,8 +61,14 @@ def _session(config: Mapping[str, Any], weights: Mapping[str, Floats]) -> Any:
     for name, weight in weights.items():
         if f'"{name}"' in text:
             model.graph.initializer.extend(_quantize(name, weight))
+    return open_session(model)
+
+
+def open_session(model: ModelProto) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    # On x86 without VNNI, the quicker kernel for int8 overflows and gives wrong products.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     onnxruntime.disable_telemetry_events()
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
