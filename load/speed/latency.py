@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.02
 _SETTLING_SECONDS = 3
 
 NO_IDLE_TIMER = {"HARDWON_IDLE_SECONDS": "0"}
-"""For the probed worker. A timer's job on a waiting probe would make its next job be skipped."""
+"""The probed worker's environment. After an idle job, a probe's count trigger would be skipped."""
 
 
 def p95_idle_and_loaded(
