@@ -1,5 +1,6 @@
 """Runs one process per worker of a fault run, and restarts them as an orchestrator would."""
 
+import logging
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,8 @@ from hardwon.streams.state.local_copy import COPIES_FOLDER
 REPLICAS = {"intake": 2, "window": 2, "consolidate": 2, "sink": 1}
 
 _OUTAGE_AT_START = re.compile(r'"level": ?"error".*cannot reach (Kafka|Qdrant)')
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -78,7 +81,7 @@ class WorkerPool:
                     if worker.process.is_running:
                         continue
                     if not (worker.is_expected_to_exit or _started_in_an_outage(worker.process)):
-                        raise worker.process.failure()
+                        self._handle_crash(worker)
                     worker.process.kill()
                 worker.processes.append(self._start(worker))
                 worker.is_expected_to_exit = False
@@ -110,6 +113,14 @@ class WorkerPool:
     def ray_nodes_used(self) -> int:
         logs = "".join(one.output for worker in self.of("consolidate") for one in worker.processes)
         return len(set(re.findall(r"the Ray node (\w+)", logs)))
+
+    def _handle_crash(self, worker: Worker) -> None:
+        """Only without fencing does the run go on, so that the checker can count the damage."""
+        if "fencing" not in self._without:
+            raise worker.process.failure()
+        # A stale owner's commit moves its local copy past the new owner's writes, which it lacks.
+        _logger.warning("%s. It starts again without its local copy", worker.process.failure())
+        shutil.rmtree(worker.home / COPIES_FOLDER, ignore_errors=True)
 
     def _start(self, worker: Worker) -> Process:
         return self._site.start(

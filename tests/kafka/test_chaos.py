@@ -50,7 +50,7 @@ def test_one_fault_of_each_kind_on_three_brokers(hardwon):
         ("dedup", "--faults 2 --only kill-window", "double_counted"),
         ("restore", "--faults 2 --only kill-consolidate", "lost"),
         ("refill", "--faults 1 --only wipe-caches", "lost"),
-        ("acks", "--brokers 3 --faults 2 --only cut-broker", "lost"),
+        ("acks", "--brokers 3 --faults 4 --only cut-broker", "lost"),
         ("fencing", "--brokers 3 --faults 3 --only cut-off-worker", "double_counted"),
     ],
 )
