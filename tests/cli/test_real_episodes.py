@@ -33,6 +33,7 @@ def test_no_blanket_rule_warns_against_cancelling(hardwon, real_episodes):
     assert "model" not in kinds
 
 
+@pytest.mark.long
 def test_running_the_tests_of_sympy_leads_to_its_own_runner(hardwon, real_episodes):
     hardwon("learn", real_episodes("coding"))
     first = hardwon("recall", "run the tests", "--topic", "sympy", "--json").lines[0]

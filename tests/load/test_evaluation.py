@@ -81,6 +81,7 @@ def test_files_are_learned_in_part_and_retested_on_the_rest(hardwon, jsonl, home
     assert "needs files" in hardwon("load", "evaluate", "--seeds", 0, status=2).err
 
 
+@pytest.mark.long
 def test_a_check_can_be_left_out_to_see_what_it_buys(hardwon, jsonl):
     episodes, _ = earlier_error()
     command = ("load", "evaluate", jsonl(episodes), "--seeds", 0, "--processes", 1, "--json")
