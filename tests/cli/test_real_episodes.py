@@ -24,6 +24,7 @@ def test_learn_list_recall_and_explain(hardwon, real_episodes, name, min_rules):
     assert hardwon("learn", real_episodes(name), "--json").lines[:-1] == lessons
 
 
+@pytest.mark.long
 def test_no_blanket_rule_warns_against_cancelling(hardwon, real_episodes):
     *lessons, _ = hardwon("learn", real_episodes("airline"), "--json").lines
     kinds = {

@@ -97,6 +97,7 @@ def test_recall_finds_the_region_where_it_now_is_and_not_where_it_is_gone(store,
     )
 
 
+@pytest.mark.long
 def test_a_crop_finds_the_episodes_of_the_image_that_it_is_from(store, hardwon, tmp_path):
     example = hardwon("list", "--kind", "model", "--json").lines[0]["examples"][0]
     (episode,) = (e for e in store.episodes if e["id"] == example["episode"])
@@ -107,6 +108,7 @@ def test_a_crop_finds_the_episodes_of_the_image_that_it_is_from(store, hardwon, 
     )
 
 
+@pytest.mark.long
 def test_the_client_and_the_console_show_where_to_look(store, serve, page):
     with Client(url := serve()) as client:
         recalled = client.recall(image=store.moved)

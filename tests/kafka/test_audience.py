@@ -53,6 +53,7 @@ def test_a_late_span_takes_episodes_back_to_their_team(
         assert [memory.fact.value for memory in ops.memories(kind="fact")] == [5432]
 
 
+@pytest.mark.long
 def test_stored_variants_meet_in_one_partition_which_drops_a_stale_review(
     cluster, hardwon, start_worker
 ):

@@ -7,9 +7,10 @@ from tests.formats.files import episodes_in, sample
 from tests.kafka.workers import read_all
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "roles",
-    [["--role", "intake", "--role", "window"], pytest.param([], marks=pytest.mark.long)],
+    [["--role", "intake", "--role", "window"], []],
     ids=["up to the window", "every role"],
 )
 def test_the_airline_chats_give_the_same_steps_through_a_file_and_through_kafka(

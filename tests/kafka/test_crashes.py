@@ -28,6 +28,7 @@ from tests.support.fleets import fleet
 from tests.support.loopback import eventually
 
 
+@pytest.mark.long
 def test_the_window_process_is_replaced_if_it_dies_and_ends_with_its_worker(
     cluster, hardwon, jsonl, start_worker
 ):

@@ -48,6 +48,7 @@ def test_a_drain_gives_the_very_memories_that_learn_does(
     assert memories() == expected
 
 
+@pytest.mark.long
 def test_a_drain_pools_the_topics_of_all_partitions(kafka, hardwon, jsonl, start_worker):
     episodes = small_topics()
     hardwon("publish", jsonl(episodes))
@@ -106,6 +107,7 @@ def test_a_running_worker_serves_reads_fires_timers_and_sets_bad_records_aside(
     assert worker.stop()["accepted"] == 321
 
 
+@pytest.mark.long
 def test_roles_run_apart_with_an_llm_a_period_and_a_qdrant_that_goes_away(
     kafka, hardwon, jsonl, start_worker, llm, monkeypatch
 ):
@@ -213,6 +215,7 @@ def test_the_docs_example_publishes(cluster):
     assert len(read_all(cluster, cluster.topics.episodes)) == 2
 
 
+@pytest.mark.long
 def test_an_approval_reaches_the_worker_and_an_alarm_withdraws_the_rule(
     kafka, hardwon, jsonl, start_worker, monkeypatch
 ):

@@ -1,9 +1,12 @@
 """The sink ends an erasure with a fresh collection on a Qdrant server."""
 
+import pytest
+
 from tests.support.qdrant_stand_in import qdrant_stand_in
 from tests.support.reports import fact
 
 
+@pytest.mark.long
 def test_an_erasure_ends_in_a_fresh_collection_and_a_repeat_says_so(
     kafka, hardwon, jsonl, start_worker, monkeypatch
 ):

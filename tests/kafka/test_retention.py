@@ -128,6 +128,7 @@ def test_a_drain_reports_the_loss_of_each_role(cluster, expire, start_worker):
     assert sum(len(getattr(delivery, "rows", ())) for delivery in forwarded(cluster)) == 5
 
 
+@pytest.mark.long
 def test_a_window_that_hangs_counts_what_it_loses_meanwhile(
     cluster, expire, start_worker, monkeypatch
 ):

@@ -60,7 +60,7 @@ def use(settings, monkeypatch):
         monkeypatch.setenv(f"HARDWON_KAFKA_{name}", str(value))
 
 
-@pytest.mark.parametrize("protocol", ["SASL_SSL", "SSL"])
+@pytest.mark.parametrize("protocol", ["SASL_SSL", pytest.param("SSL", marks=pytest.mark.long)])
 def test_both_client_libraries_connect(
     secured, protocol, monkeypatch, hardwon, jsonl, start_worker
 ):

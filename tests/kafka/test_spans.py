@@ -60,6 +60,7 @@ def trace_state(cluster):
     return b"".join(filter(None, state.values()))
 
 
+@pytest.mark.long
 def test_the_collectors_topic_and_the_otlp_route_teach_one_lesson(
     kafka, hardwon, start_worker, monkeypatch
 ):

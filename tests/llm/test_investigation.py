@@ -256,6 +256,7 @@ def test_a_quoted_lesson_that_outcomes_can_test_is_tested(hardwon, jsonl, llm):
     assert (rule["rule"]["effect"], rule["evidence"]["grade"]) == ("helps", "tested")
 
 
+@pytest.mark.long
 def test_ten_times_the_episodes_cost_at_most_twice_the_tokens_until_something_is_new(
     hardwon, jsonl, llm
 ):

@@ -57,6 +57,7 @@ def test_a_rule_is_true_only_with_its_direction_and_its_condition():
     assert not is_true(shadow.name, right, paid)
 
 
+@pytest.mark.long
 def test_every_memory_lies_between_none_and_the_oracle(monkeypatch):
     monkeypatch.setattr(scenarios, "CURVE_EPISODES", 500)
     methods = (NoMemory, Oracle, Hardwon, PooledCounting, NearestSuccess)

@@ -61,6 +61,7 @@ def finished(planned, score):
     return planned.model_copy(update={"score": score, "is_won": score == 1})
 
 
+@pytest.mark.long
 def test_a_mistake_of_the_learning_runs_is_recalled_and_flagged_in_other_games(
     textworld, embedding_model, tmp_path
 ):

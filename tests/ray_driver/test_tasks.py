@@ -112,7 +112,7 @@ def test_one_actor_makes_llm_calls_at_once_and_is_started_again_if_it_dies(drive
     assert (len(llm.requests), set(llm.keys)) == (4, {"Bearer key"})
 
 
-@pytest.mark.parametrize("part", ["raylet", "gcs_server"])
+@pytest.mark.parametrize("part", [pytest.param("raylet", marks=pytest.mark.long), "gcs_server"])
 def test_no_job_is_blamed_for_a_lost_ray_which_is_started_again(
     driver, tmp_path, monkeypatch, part
 ):
