@@ -118,7 +118,7 @@ class WorkerPool:
         """Only without fencing does the run go on, so that the checker can count the damage."""
         if "fencing" not in self._without:
             raise worker.process.failure()
-        # A stale owner's commit moves its local copy past the new owner's writes, which it lacks.
+        # An unfenced commit checkpoints the old owner's copy beyond writes that the copy never got.
         _logger.warning("%s. It starts again without its local copy", worker.process.failure())
         shutil.rmtree(worker.home / COPIES_FOLDER, ignore_errors=True)
 
